@@ -1,0 +1,1 @@
+"""The Streamlit dashboard. Internal: the public interface is its pages."""

@@ -1,0 +1,1 @@
+"""Record an LLM agent as OpenTelemetry spans."""

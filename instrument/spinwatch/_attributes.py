@@ -1,0 +1,62 @@
+"""Span attribute names: the GenAI conventions where they have one, `spinwatch.*` for the rest."""
+
+# Any span
+OPERATION = "gen_ai.operation.name"  # chat, execute_tool, invoke_agent, ...
+AGENT = "gen_ai.agent.name"
+AGENT_VERSION = "gen_ai.agent.version"
+CONVERSATION = "gen_ai.conversation.id"
+ERROR_TYPE = "error.type"
+STATE = "spinwatch.state"  # digest of the task state when the span ended
+DECLARED_GUARDS = "spinwatch.guards.declared"  # names, whether or not they ran
+
+# A model call: one span per HTTP attempt
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"  # the provider holds the history: segments are partial
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+COMPACTED = "gen_ai.conversation.compacted"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"  # includes cache reads and writes
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"  # includes reasoning
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+LONG_CACHE_WRITE_TOKENS = "spinwatch.usage.cache_write.long_tokens"  # the part written for an hour or more
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+USAGE_PARTIAL = "spinwatch.usage.partial"  # the counts are a lower bound, as after a cut stream
+REPORTED_COST = "spinwatch.usage.cost_usd"  # only what the provider itself stated
+PREFILL_SECONDS = "spinwatch.prefill_seconds"  # the server's own time for reading the uncached prompt
+CACHE_REQUESTED = "spinwatch.cache.requested"  # only for APIs where caching is opt-in
+CACHE_TTL_SECONDS = "spinwatch.cache.ttl_seconds"  # only where the request sets one
+CACHE_MISS_REASON = "spinwatch.cache.miss_reason"  # the provider's own diagnosis, in its words
+SEGMENTS = "spinwatch.prompt.segments"  # see _segments
+TEXTS = "spinwatch.prompt.texts"  # JSON {segment id: readable text}, for segments new to the run
+SETTINGS_HASH = "spinwatch.prompt.settings"  # digest of the request settings that invalidate a cache
+OFFERED_TOOLS = "spinwatch.prompt.tools"  # names; absent when unknown
+DELIVERED_RESULTS = "spinwatch.prompt.results"  # JSON list of _segments.DeliveredResult
+REQUESTED_TOOLS = "spinwatch.reply.tool_calls"  # JSON list of _segments.RequestedTool
+
+# A tool call
+TOOL_NAME = "gen_ai.tool.name"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+FINGERPRINT = "spinwatch.tool.fingerprint"  # see _progress
+RESULT_CHARS = "spinwatch.tool.result_chars"  # before capping; only when the tool returned text
+
+# A guard firing
+GUARD_NAME = "spinwatch.guard.name"
+GUARD_VERDICT = "spinwatch.guard.verdict"  # pass, reject, modify, error
+GUARD_REASON = "spinwatch.guard.reason"
+GUARD_BEFORE = "spinwatch.guard.before"  # digests of the value that a `modify` changed
+GUARD_AFTER = "spinwatch.guard.after"
+
+# An end-state check
+VERIFY_NAME = "spinwatch.verify.name"
+VERIFY_OK = "spinwatch.verify.ok"
+
+# A brake that acted
+BRAKE = "spinwatch.brake"  # max_rejections (the answer was released unverified), patience, max_cost, ...
+BRAKE_REASON = "spinwatch.brake.reason"

@@ -1,0 +1,42 @@
+"""A prompt as a list of hashed segments: the tools, the system prompt, then each message.
+
+A segment's id is a letter for its role and twelve hex digits. A prompt is its ids joined by spaces, so "only appended
+to" is `later.startswith(earlier)`.
+"""
+
+import re
+
+import msgspec
+import xxhash
+
+TOOLS, SYSTEM, USER, ASSISTANT, RESULT = "T", "S", "U", "A", "R"
+ID_LENGTH = 13
+
+_CUT_MARKER = re.compile(r"truncat|omitted|elided|clipped|\[cut|\bmore (?:lines|char|rows|results)|\.\.\.|…", re.I)
+
+
+class RequestedTool(msgspec.Struct, frozen=True):
+    """A tool call in a model's reply. The id is empty where the API gives none."""
+
+    id: str
+    name: str
+
+
+class DeliveredResult(msgspec.Struct, frozen=True):
+    """A tool's result as a prompt carries it, after the prompt's last assistant message."""
+
+    id: str
+    chars: int
+    marked: bool
+
+
+def digest(content: bytes | memoryview) -> str:
+    return xxhash.xxh3_64_hexdigest(content)[: ID_LENGTH - 1]
+
+
+def segment_id(role: str, content: bytes | memoryview) -> str:
+    return role + digest(content)
+
+
+def delivered_result(call_id: str, text: str) -> DeliveredResult:
+    return DeliveredResult(call_id, len(text), marked=bool(_CUT_MARKER.search(text)))

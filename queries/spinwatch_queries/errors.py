@@ -1,0 +1,9 @@
+"""Errors whose message is meant for the user, in one line."""
+
+
+class UserError(Exception):
+    """Something the user can mend."""
+
+
+class StoreUnavailable(UserError):
+    """The store cannot be reached or written just now; the same request may work later."""

@@ -1,0 +1,91 @@
+"""A normalised span: one row of `span_rows`. Unknown is None or an empty string, never 0."""
+
+from typing import Literal
+
+import msgspec
+
+from spinwatch._segments import DeliveredResult, RequestedTool
+
+Kind = Literal["llm", "tool", "guard", "agent", "verify", "brake", "other"]
+Verdict = Literal["", "pass", "reject", "modify", "error"]
+CostSource = Literal["", "provider", "catalog", "custom", "hourly"]
+
+
+class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    run_id: str
+    span_id: str
+    start_ns: int
+    end_ns: int
+    kind: Kind
+    parent_id: str = ""
+    name: str = ""
+    error: str = ""  # never empty on a failed span
+    service: str = ""
+    agent: str = ""
+    version: str = ""
+    session_id: str = ""
+    source: str = ""  # the file that it was imported from
+    state: str = ""
+    declared_guards: tuple[str, ...] = ()
+    received_us: int = 0  # set by the store
+
+    # llm
+    provider: str = ""
+    model: str = ""
+    operation: str = ""  # chat, embeddings, ...
+    response_id: str = ""
+    previous_response_id: str = ""
+    finish_reason: str = ""  # stop, tool_calls, length, content_filter, error, or the sender's own word
+    input_tokens: int | None = None  # includes cache reads and writes
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    long_cache_write_tokens: int | None = None
+    output_tokens: int | None = None  # includes reasoning
+    reasoning_tokens: int | None = None
+    usage_partial: bool = False
+    cost_usd: float | None = None
+    cost_source: CostSource = ""
+    miss_usd_per_token: float | None = None  # what an uncached input token cost on this call, less a cached one
+    first_chunk_seconds: float | None = None
+    prefill_seconds: float | None = None
+    segments: str = ""
+    settings_hash: str = ""
+    compacted: bool = False
+    cache_requested: bool | None = None
+    cache_ttl_seconds: int | None = None
+    cache_miss_reason: str = ""
+    tools_known: bool = False  # whether an empty offered_tools means "none"
+    offered_tools: tuple[str, ...] = ()
+    requested_tools: tuple[RequestedTool, ...] = ()
+    delivered_results: tuple[DeliveredResult, ...] = ()
+
+    # tool, guard, verify and brake
+    subject: str = ""  # the name of the tool, guard, check or brake
+    tool_call_id: str = ""
+    fingerprint: str = ""
+    result_chars: int | None = None
+    verdict: Verdict = ""  # a failed end-state check is `reject`
+    reason: str = ""
+    before_hash: str = ""
+    after_hash: str = ""
+
+    # Readable content: a tool's arguments and result, or the text of a model's reply in `output`
+    input: str = ""
+    output: str = ""
+
+    # As sent, in JSON; content that moved to a column above or to `texts` is not repeated here
+    attributes: str = ""
+    resource: str = ""
+    events: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+
+class Text(msgspec.Struct, gc=False):
+    """The readable text of a prompt segment: one row of `texts`."""
+
+    run_id: str
+    segment: str
+    text: str

@@ -1,0 +1,87 @@
+"""The one door to ClickHouse, embedded or remote: a pool of clients and typed reads and writes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from queue import Empty, LifoQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import OperationalError
+
+from spinwatch_queries.errors import StoreUnavailable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Row = TypeVar("Row")
+Parameters = Mapping[str, Any] | None
+
+SETTINGS = {
+    "do_not_merge_across_partitions_select_final": 1,
+    "max_partitions_per_insert_block": 0,  # one import can span years
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_validate_utf8": 1,
+    "date_time_output_format": "iso",
+}
+
+encode_rows = msgspec.json.Encoder().encode_lines
+_decoder = cache(msgspec.json.Decoder)
+
+
+class Store:
+    """Safe to share between threads. Queries bind parameters on the server: `{name:Type}`."""
+
+    def __init__(self, connect: Callable[[], Client], cluster: str = "") -> None:
+        self.connect = connect
+        self.cluster = cluster
+        self._idle: LifoQueue[Client] = LifoQueue()
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        try:
+            try:
+                client = self._idle.get_nowait()
+            except Empty:
+                client = self.connect()
+            try:
+                yield client
+            finally:
+                self._idle.put(client)
+        except OperationalError as error:
+            raise StoreUnavailable(f"ClickHouse cannot be reached: {error}") from error
+
+    def rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:
+        """Each result row as a `row_type` (a Struct or `dict`), matched by column name."""
+        with self.client() as client:
+            lines = client.raw_query(query, dict(parameters or {}), fmt="JSONEachRow")
+        return _decoder(row_type).decode_lines(lines)
+
+    def column(self, query: str, parameters: Parameters = None) -> list[Any]:
+        """The values of a one-column result."""
+        return [value for row in self.rows(dict, query, parameters) for value in row.values()]
+
+    def frame(self, query: str, parameters: Parameters = None) -> "pl.DataFrame":
+        import polars as pl  # only pages need it, and it takes a quarter of a second to load
+
+        with self.client() as client:
+            return pl.read_ipc_stream(client.raw_query(query, dict(parameters or {}), fmt="ArrowStream"))
+
+    def command(self, statement: str, parameters: Parameters = None) -> None:
+        with self.client() as client:
+            client.command(statement, dict(parameters or {}))
+
+    def insert(self, table: str, rows: Sequence[object]) -> None:
+        self.insert_encoded(table, encode_rows(rows))
+
+    def insert_encoded(self, table: str, lines: bytes) -> None:
+        """Insert what `encode_rows` made; several of its results may be concatenated."""
+        if lines:
+            with self.client() as client:
+                client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+
+    def close(self) -> None:
+        with suppress(Empty):
+            while True:
+                self._idle.get_nowait().close()

@@ -1,0 +1,95 @@
+"""What the analysis says about a run: one row of `run_rows`, replaced whole, so late spans can withdraw a finding."""
+
+import msgspec
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    kind: str
+    cause: str
+    summary: str  # one sentence
+    fix: str  # one or two sentences
+    fingerprint: str  # equal for findings that one fix would cure
+    span_ids: list[str]  # the evidence; for a cache_reread, the call that paid comes first
+    first_turn: int  # turns number a run's counted model calls from 1
+    last_turn: int
+    wasted_tokens: int | None = None
+    wasted_usd: float | None = None
+    wasted_seconds: float | None = None
+    estimated: bool = False
+    subjects: list[str] = []  # the guards or tools involved
+    # cache_reread only
+    earlier_run_id: str = ""  # the call whose cache was lost
+    earlier_span_id: str = ""
+    old_segment: str = ""  # the first segment that differs; one is empty when a segment was added or removed
+    new_segment: str = ""
+    segment_index: int | None = None
+    rejection_span_id: str = ""
+
+
+class Spend(msgspec.Struct, kw_only=True):
+    """A run's counted calls to one model in one quarter of an hour, so days can be cut in any time zone."""
+
+    start_ns: int
+    model: str
+    calls: int
+    unpriced_calls: int  # have usage but no price
+    calls_without_usage: int
+    input_tokens: int | None
+    cache_reported_tokens: int  # the input tokens of calls that reported a cache count: the base of a hit rate
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+    wasted_tokens: int | None
+    wasted_usd: float | None
+
+
+class GuardTally(msgspec.Struct, kw_only=True):
+    """One guard in one run. A guard that was declared and never ran has no checks."""
+
+    name: str
+    checks: int = 0
+    rejections: int = 0
+    modifications: int = 0
+    errors: int = 0
+    retries: int = 0
+    retry_usd: float | None = None
+    retry_seconds: float = 0.0
+    undoes: list[str] = []  # guards whose edits it reverted
+
+
+class RunSummary(msgspec.Struct, kw_only=True):
+    run_id: str
+    start_ns: int
+    end_ns: int
+    received_us: int  # the latest arrival among the spans analysed
+    analysed_us: int  # when those spans were read; the latest analysis wins
+    agent: str
+    version: str
+    session_id: str
+    source: str
+    models: list[str]
+    span_count: int
+    llm_calls: int
+    failed_calls: int
+    tool_calls: int
+    rejections: int
+    input_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    cost_is_lower_bound: bool
+    unpriced_models: list[str]
+    calls_without_usage: int
+    wasted_tokens: int | None
+    wasted_usd: float | None
+    wasted_seconds: float | None
+    verdict: str  # the run's waste and its cause in one sentence; empty when nothing was found
+    fix: str
+    stopped_by: str  # the brake that acted, if one did
+    blind_spots: list[str]  # what could not be checked, and for lack of which evidence
+    findings: list[Finding]  # in order of turns
+    spend: list[Spend]
+    guards: list[GuardTally]
