@@ -1,0 +1,49 @@
+"""The dashboard as an ASGI app that talks to no other host."""
+
+import streamlit as st
+from starlette.datastructures import MutableHeaders
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from streamlit import net_util
+from streamlit.web import bootstrap
+
+from spinwatch_dashboard import theme
+from spinwatch_dashboard.context import Context, provide
+from spinwatch_dashboard.navigation import show_current_page
+
+OPTIONS = {
+    "browser.gatherUsageStats": False,
+    "client.allowedOrigins": [],
+    "client.showErrorDetails": "type",  # a message could quote trace text, and Streamlit renders some as Markdown
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    "global.developmentMode": False,
+    "logger.level": "warning",
+    "runner.postScriptGC": False,  # a full collection after every click would stall the collector in this process
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+}
+
+CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
+
+
+def create_app(context: Context) -> st.App:
+    provide(context)
+    # Streamlit asks outside hosts for this machine's addresses when a WebSocket comes from another origin.
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    bootstrap.load_config_options(OPTIONS | theme.OPTIONS)
+    return st.App(show_current_page, middleware=[Middleware(_this_host_only)])
+
+
+def _this_host_only(app: ASGIApp) -> ASGIApp:
+    """Has the browser refuse whatever a page would load from elsewhere."""
+
+    async def with_policy(scope: Scope, receive: Receive, send: Send) -> None:
+        async def add_header(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).append("Content-Security-Policy", CONTENT_POLICY)
+            await send(message)
+
+        await app(scope, receive, add_header)
+
+    return with_policy

@@ -1,0 +1,31 @@
+"""What the hosting process gives the pages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from spinwatch_queries.store import Store
+
+if TYPE_CHECKING:
+    from spinwatch_queries.alerts.rules import Rule
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    file_rules: Sequence["Rule"]
+    otlp_url: str
+    demo: bool
+
+
+_current: Context
+
+
+def provide(context: Context) -> None:
+    """Streamlit hosts one app per process, so there is one context."""
+    global _current
+    _current = context
+
+
+def current() -> Context:
+    return _current

@@ -1,0 +1,62 @@
+"""One colour per concept, for charts and the style sheet alike.
+
+The hues follow the Okabe-Ito set, which colour-blind readers can tell apart, at a lightness that shows on both
+backgrounds. Blues are useful work; every other hue is one kind of waste.
+"""
+
+from functools import cache
+from importlib.resources import files
+
+COLOURS = {
+    "cached": "#8fb4d6a0",
+    "written": "#56b4e9",
+    "new": "#2f74c0",
+    "output": "#7a8494",
+    "useful": "#8fb4d6a0",
+    "waste": "#e0a020",
+    "cache_reread": "#e0662b",
+    "rejection_spiral": "#bf5fa6",
+    "no_progress": "#119c82",
+    "other": "#8a8f99",
+}
+
+_LIGHT = {
+    "primaryColor": "#2563ad",
+    "linkColor": "#2563ad",
+    "backgroundColor": "#ffffff",
+    "secondaryBackgroundColor": "#f5f6f8",
+    "textColor": "#1c2430",
+    "borderColor": "#e0e3e9",
+}
+_DARK = {
+    "primaryColor": "#5b9be0",
+    "linkColor": "#82b6ee",
+    "backgroundColor": "#12161c",
+    "secondaryBackgroundColor": "#1b212a",
+    "textColor": "#e4e8ee",
+    "borderColor": "#2d3541",
+}
+
+OPTIONS = {
+    "theme.baseFontSize": 15,
+    "theme.baseRadius": "0.45rem",
+    "theme.headingFontSizes": ["1.75rem", "1.2rem", "1.05rem"],
+    "theme.headingFontWeights": [600, 600, 600],
+    "theme.linkUnderline": False,
+    "theme.paddingTop": "0rem",
+    "theme.paddingBottom": "4rem",
+    "theme.chartCategoricalColors": ["#2f74c0", "#e0a020", "#119c82", "#bf5fa6", "#56b4e9", "#e0662b", "#8a8f99"],
+    **{f"theme.light.{name}": colour for name, colour in _LIGHT.items()},
+    **{f"theme.dark.{name}": colour for name, colour in _DARK.items()},
+}
+
+
+@cache
+def asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def style_sheet() -> str:
+    variables = COLOURS | {name: f"light-dark({_LIGHT[name]}, {_DARK[name]})" for name in _LIGHT}
+    declarations = "".join(f"--{name}: {colour};" for name, colour in variables.items())
+    return f"<style>.stApp {{{declarations}}}\n{asset('style.css')}</style>"

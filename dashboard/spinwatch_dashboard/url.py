@@ -1,0 +1,117 @@
+"""Filters and selections live in the address, and only there, so every view can be linked to and gone back to."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from spinwatch_dashboard.widgets import notice
+
+CARRIED = ("time", "agent")  # these filters follow the reader from page to page
+
+
+def get(name: str) -> str:
+    return st.query_params.get(name, "")
+
+
+def to(path: str, **parameters: object) -> str:
+    """The address of a page under the current time and agent filters. None removes a parameter."""
+    values = {name: get(name) for name in CARRIED} | parameters
+    query = urlencode({name: value for name, value in values.items() if value not in (None, "")})
+    return f"/{path}?{query}" if query else f"/{path}"
+
+
+def here(**changes: object) -> str:
+    """The current address with some parameters changed."""
+    return to(st.session_state["path"], **st.query_params.to_dict() | changes)
+
+
+def update(**changes: object) -> None:
+    """Change the address in one step of the browser's history."""
+    values = st.query_params.to_dict() | changes
+    st.query_params.from_dict({name: str(value) for name, value in values.items() if value not in (None, "")})
+
+
+def one_of(name: str, options: Mapping[str, str], default: str) -> str:
+    value = get(name) or default
+    if value in options:
+        return value
+    _report(name)
+    return default
+
+
+def number(name: str, highest: int, default: int = 1) -> int:
+    value = get(name)
+    if value.isdecimal() and len(value) < 10 and 1 <= int(value) <= highest:
+        return int(value)
+    if value:
+        _report(name)
+    return default
+
+
+def select(label: str, name: str, options: Mapping[str, str], default: str = "", width: int = 180) -> str:
+    """A drop-down of values and their labels. Streamlit shows these labels as plain text."""
+    key = _follow(name, value := one_of(name, options, default))
+    st.selectbox(
+        label,
+        list(options),
+        format_func=options.__getitem__,
+        key=key,
+        on_change=_store,
+        args=(name, key),
+        label_visibility="collapsed",
+        width=width,
+    )
+    return value
+
+
+def switch(label: str, name: str, options: Mapping[str, str], default: str) -> str:
+    """A row of buttons. Their labels are Markdown, so they must be our own words."""
+    key = _follow(name, value := one_of(name, options, default))
+    st.segmented_control(
+        label,
+        list(options),
+        format_func=options.__getitem__,
+        required=True,
+        key=key,
+        on_change=_store,
+        args=(name, key),
+        label_visibility="collapsed",
+    )
+    return value
+
+
+def search(label: str, name: str) -> str:
+    key = _follow(name, get(name))
+    st.text_input(
+        label,
+        placeholder=label,
+        icon=":material/search:",
+        key=key,
+        on_change=_store,
+        args=(name, key),
+        label_visibility="collapsed",
+    )
+    return get(name).strip()
+
+
+def pager(pages: int, current: int) -> None:
+    """Sets the `page` parameter, which any other control resets."""
+    if pages > 1:
+        key = _follow("page", current)
+        st.pagination(pages, key=key, on_change=_store, args=("page", key))
+
+
+def _follow(name: str, value: object) -> str:
+    key = f"url_{name}"
+    st.session_state[key] = value
+    return key
+
+
+def _store(name: str, key: str) -> None:
+    update(**{"page": None, name: st.session_state[key]})
+
+
+def _report(name: str) -> None:
+    with st.session_state["notices"]:
+        notice(f"The address has {name}={get(name)[:80]}, which matches nothing here, so it was ignored.", tone="warn")

@@ -1,0 +1,77 @@
+"""The pieces that pages are built from. All of them take trace text safely.
+
+Those that return Markup are parts to pass to `markup.show` or to another piece; the rest draw themselves.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from markupsafe import Markup
+
+from spinwatch_dashboard.markup import Content, join, show, tag
+
+
+def heading(title: Content, subtitle: Content = None) -> None:
+    show(tag("h1", title), tag("p.muted", subtitle) if subtitle else None)
+
+
+def section(title: Content, note: Content = None) -> None:
+    show(tag("div.section", tag("h2", title), tag("span.muted", note)))
+
+
+def notice(*content: Content, tone: Literal["info", "warn"] = "info") -> None:
+    show(tag(f"div.notice.{tone}", content, role="status"))
+
+
+def empty(title: Content, *advice: Content) -> None:
+    show(tag("div.empty", tag("h2", title), tag("div.muted", advice)))
+
+
+def stats(*figures: tuple[str, Content, Content]) -> None:
+    """A row of large figures, each a label, a value and a note."""
+    cells = (
+        tag("div.stat", tag("div.muted", label), tag("div.figure", value), tag("div.muted.small", note))
+        for label, value, note in figures
+    )
+    show(tag("div.stats", cells))
+
+
+def table(headers: Sequence[Content], rows: Iterable[Sequence[Content]], numeric: Iterable[int] = ()) -> None:
+    """`numeric` lists the columns to align right."""
+    styles = dict.fromkeys(numeric, ".number")
+
+    def line(cell: str, values: Sequence[Content]) -> Markup:
+        return tag("tr", (tag(cell + styles.get(column, ""), value) for column, value in enumerate(values)))
+
+    body = tag("tbody", (line("td", row) for row in rows))
+    show(tag("div.scroll", tag("table", tag("thead", line("th", headers)), body)))
+
+
+def link(text: Content, address: str) -> Markup:
+    return tag("a", text, href=address)
+
+
+def badge(text: Content, colour: str = "other") -> Markup:
+    """`colour` is a key of `theme.COLOURS`."""
+    return tag("span.badge", text, style=f"--colour: var(--{colour})")
+
+
+def aside(*parts: Content) -> Markup:
+    """A quiet line of details under something else."""
+    return tag("div.muted.small", join(parts, " · "))
+
+
+def bar(parts: Mapping[str, float | None], whole: float, title: str | None = None) -> Markup:
+    """A stacked bar of amounts by colour, which is full at `whole`."""
+    pieces = (
+        tag("span", style=f"width: {amount / whole:.2%}; background: var(--{colour})")
+        for colour, amount in parts.items()
+        if amount and whole
+    )
+    return tag("div.bar", pieces, title=title)
+
+
+def legend(labels: Mapping[str, str]) -> Markup:
+    """Labels by colour."""
+    keys = (tag("span.key", label, style=f"--colour: var(--{colour})") for colour, label in labels.items())
+    return tag("span.legend", keys)
