@@ -1,0 +1,1 @@
+"""Alert rules: what they are, when they fire, and who is told."""

@@ -1,0 +1,120 @@
+"""Run user SQL on a read-only client of its own."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import msgspec
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
+
+from spinwatch_queries import sql_files, units
+from spinwatch_queries.errors import StoreUnavailable
+from spinwatch_queries.store import Store
+from spinwatch_queries.user_sql import guard, syntax
+from spinwatch_queries.user_sql.functions import Function, Functions
+from spinwatch_queries.user_sql.mistakes import QueryError, explain
+from spinwatch_queries.user_sql.views import Column
+
+MAX_SECONDS = 10
+MAX_MEMORY_MB = 1000
+MAX_RESULT_MB = 100
+MAX_ROWS = 10_000
+MAX_QUERY_CHARS = 20_000
+
+_functions: dict[str | None, Functions] = {}  # by engine version: listing them takes 100 ms
+
+
+class Result(msgspec.Struct):
+    columns: list[Column]
+    rows: list[list[Any]]
+    truncated: bool  # there were more rows than the limit
+
+    def records(self) -> list[dict[str, Any]]:
+        names = [column.name for column in self.columns]
+        return [dict(zip(names, row, strict=True)) for row in self.rows]
+
+
+def as_text(value: object) -> str:
+    """A value of a result, for people."""
+    if value is None:
+        return units.UNKNOWN
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def run(store: Store, query: str, max_rows: int = MAX_ROWS) -> Result:
+    with reading(store, query) as reader:
+        return reader.fetch(reader.checked(query), max_rows)
+
+
+@contextmanager
+def reading(store: Store, query: str) -> Iterator["Reader"]:
+    """A reader whose failures are explained in terms of `query`, as the user wrote it."""
+    try:
+        with closing(store.connect()) as client:
+            yield Reader(store, client)
+    except OperationalError as error:
+        raise StoreUnavailable("ClickHouse cannot be reached.") from error
+    except DatabaseError as error:
+        raise (_limit_passed(str(error)) or explain(str(error), query).located(query)) from None
+    except QueryError as error:
+        raise error.located(query) from None
+
+
+class Reader:
+    def __init__(self, store: Store, client: Client) -> None:
+        self._store = store
+        self._client = client
+        for name, value in {
+            "session_timezone": "UTC",
+            "max_execution_time": MAX_SECONDS,
+            "max_memory_usage": MAX_MEMORY_MB * 10**6,
+            "max_result_bytes": MAX_RESULT_MB * 10**6,
+            "readonly": 1,  # last, because it forbids further settings
+        }.items():
+            client.set_client_setting(name, value)
+
+    def checked(self, query: str) -> str:
+        """The query in the engine's canonical form, which is the only text that may be run."""
+        if len(query) > MAX_QUERY_CHARS:
+            raise QueryError(f"The query is longer than {MAX_QUERY_CHARS:,} characters.")
+        if not query.strip():
+            raise QueryError("The query is empty.")
+        parameters = {"hex": query.encode(errors="replace").hex()}
+        formatted = self._client.raw_query(
+            "SELECT formatQuerySingleLine(unhex({hex:String}))", parameters, fmt="RawBLOB"
+        )
+        # Bytes that are no UTF-8 can only stand in quotes, where the engine reads these escapes back.
+        canonical = formatted.decode(errors="backslashreplace")
+        guard.check_text(canonical)
+        explained = self._client.raw_query(f"EXPLAIN AST {canonical}", fmt="TSVRaw").decode(errors="replace")
+        [names] = self._store.rows(guard.Names, sql_files.load(__package__, "names"))
+        guard.Guard(canonical, syntax.parse(explained), self._functions(), names).check()
+        return canonical
+
+    def fetch(self, checked: str, max_rows: int) -> Result:
+        lines = self._client.raw_query(
+            f"SELECT * FROM ({checked}) LIMIT {max_rows + 1}", fmt="JSONCompactEachRowWithNamesAndTypes"
+        )
+        names, types, *rows = msgspec.json.Decoder().decode_lines(lines)
+        return Result(list(map(Column, names, types)), rows[:max_rows], truncated=len(rows) > max_rows)
+
+    def _functions(self) -> Functions:
+        version = self._client.server_version
+        if version not in _functions:
+            _functions[version] = Functions(self._store.rows(Function, sql_files.load(__package__, "functions")))
+        return _functions[version]
+
+
+def _limit_passed(engine_message: str) -> QueryError | None:
+    limits = {
+        "TIMEOUT_EXCEEDED|TOO_SLOW": f"The query passed the limit of {MAX_SECONDS} s. Filter by time or by run_id.",
+        "MEMORY_LIMIT_EXCEEDED": f"The query passed the limit of {MAX_MEMORY_MB:,} MB of memory. Filter or group more.",
+        "TOO_MANY_ROWS_OR_BYTES": f"The result passed the limit of {MAX_RESULT_MB} MB. Select fewer columns or rows.",
+        "TOO_DEEP_\\w+|TOO_BIG_AST": "The query is nested too deeply.",
+    }
+    passed = [message for codes, message in limits.items() if re.search(rf"\(({codes})\)", engine_message)]
+    return QueryError(passed[0]) if passed else None

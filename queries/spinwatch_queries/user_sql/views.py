@@ -1,0 +1,39 @@
+"""The views that user SQL may read: the public interface of the store."""
+
+import re
+
+import msgspec
+
+from spinwatch_queries import sql_files
+from spinwatch_queries.store import Store
+
+VIEWS = {
+    "runs": "One row per run, with its totals and its verdict.",
+    "findings": "One row per finding, with its cause, fix and waste.",
+    "spans": "One row per span: model calls, tool calls, guard firings and the rest.",
+    "spend": "One row per run, model and quarter of an hour, with each model call counted once.",
+    "guards": "One row per run and guard, also when the guard was declared and never ran.",
+}
+
+
+class Column(msgspec.Struct):
+    name: str
+    type: str
+
+    @property
+    def base_type(self) -> str:
+        """The type without Nullable, LowCardinality or parameters: `DateTime64`, `Array`, `String`."""
+        return re.sub(r"^(Nullable\(|LowCardinality\()*|\W.*", "", self.type)
+
+    @property
+    def is_number(self) -> bool:
+        return re.match(r"U?Int\d|Float|Decimal", self.base_type) is not None
+
+    @property
+    def is_time(self) -> bool:
+        return self.base_type.startswith("Date")
+
+
+def schema(store: Store) -> dict[str, list[Column]]:
+    rows = store.rows(dict, sql_files.load(__package__, "columns"), {"views": list(VIEWS)})
+    return {view: [Column(row["name"], row["type"]) for row in rows if row["table"] == view] for view in VIEWS}
