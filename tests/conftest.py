@@ -1,24 +1,28 @@
-import itertools
+import os
+import shutil
+import uuid
 
 import pytest
+from tests.harness import REAL_CLICKHOUSE
 
-from spinwatch_queries.connect import open_embedded
+from spinwatch_queries.connect import open_embedded, open_server
 from spinwatch_queries.migrate import migrate
 from spinwatch_queries.store import Store
 
-_databases = (f"test_{number}" for number in itertools.count())
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 
 
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
-    with open_embedded(tmp_path_factory.mktemp("engine")) as store:
+    opening = open_server(REAL_CLICKHOUSE) if REAL_CLICKHOUSE else open_embedded(tmp_path_factory.mktemp("engine"))
+    with opening as store:
         yield store
 
 
 @pytest.fixture
 def store(engine):
     """An empty, migrated store on the real engine."""
-    database = next(_databases)
+    database = f"test_{uuid.uuid4().hex}"
     engine.command(f"CREATE DATABASE {database}")
 
     def connect():
@@ -31,3 +35,25 @@ def store(engine):
     yield store
     store.close()
     engine.command(f"DROP DATABASE {database} SYNC")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Per module, because Playwright keeps an event loop running in this thread, which asyncio.run refuses."""
+    from playwright.sync_api import sync_playwright
+
+    executable = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if not executable:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1440, "height": 1000})
+    page.set_default_timeout(60_000)
+    yield page
+    page.close()

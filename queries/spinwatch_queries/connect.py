@@ -1,31 +1,70 @@
 """Open a store: embedded in a folder, or on a ClickHouse server."""
 
 import fcntl
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import clickhouse_connect
+from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
-from spinwatch_queries.errors import UserError
+from spinwatch_queries import cluster as clusters
+from spinwatch_queries.errors import FolderInUse, StoreUnavailable, UserError
 from spinwatch_queries.migrate import migrate
-from spinwatch_queries.store import SETTINGS, Store
+from spinwatch_queries.store import SETTINGS, Store, first_line
 
 DATABASE = "spinwatch"
 
 
 @contextmanager
-def open_embedded(folder: Path, database: str = DATABASE) -> Iterator[Store]:
+def open_embedded(folder: Path) -> Iterator[Store]:
     """chDB allows a process one open folder at a time."""
     connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(folder / "clickhouse"))
     with _locked(folder), _private_temp(folder / "tmp"), closing(connect()) as engine:
-        engine.command(f"CREATE DATABASE IF NOT EXISTS `{database}`")
-        with closing(Store(lambda: connect(database=database, settings=dict(SETTINGS)))) as store:
+        engine.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+        with closing(Store(lambda: connect(database=DATABASE, settings=dict(SETTINGS)))) as store:
             migrate(store)
             yield store
+
+
+@contextmanager
+def open_server(url: str, cluster: str = "") -> Iterator[Store]:
+    """`url` is http(s)://USER:PASSWORD@HOST:PORT/DATABASE; its query holds clickhouse-connect options."""
+    parts = urlsplit(url)
+    address = parts.netloc.rpartition("@")[2]  # for messages, which must not show the password
+    database = parts.path.strip("/") or DATABASE
+    if not (
+        parts.scheme in ("http", "https")
+        and re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", address)
+        and re.fullmatch(r"[\w-]+", database)
+    ):
+        raise UserError(
+            "A ClickHouse URL looks like https://USER:PASSWORD@HOST:8443/DATABASE, with the password percent-encoded."
+        )
+    connect = partial(
+        clickhouse_connect.get_client,
+        dsn=parts._replace(path="").geturl(),
+        interface=parts.scheme,
+        secure=parts.scheme == "https",
+        autogenerate_session_id=False,
+    )
+    settings = SETTINGS | (clusters.SETTINGS if cluster else {})
+    with closing(Store(lambda: connect(database=database, settings=dict(settings)), cluster)) as store:
+        try:
+            with closing(connect()) as server:
+                if not server.command(f"EXISTS DATABASE `{database}`"):  # a restricted user may not create one
+                    server.command(f"CREATE DATABASE IF NOT EXISTS `{database}`{clusters.on_cluster(cluster)}")
+            migrate(store)
+        except OperationalError as error:
+            raise StoreUnavailable(f"ClickHouse at {address} cannot be reached: {first_line(error)}") from None
+        except DatabaseError as error:
+            raise UserError(f"ClickHouse at {address} refused: {first_line(error)}") from None
+        yield store
 
 
 @contextmanager
@@ -36,7 +75,7 @@ def _locked(folder: Path) -> Iterator[None]:
             lock = stack.enter_context((folder / "lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"The data folder {folder} is in use by another spinwatch process.") from None
+            raise FolderInUse(f"The data folder {folder} is in use by another spinwatch process.") from None
         except OSError as error:
             raise UserError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
         yield

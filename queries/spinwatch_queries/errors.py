@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class StoreUnavailable(UserError):
     """The store cannot be reached or written just now; the same request may work later."""
+
+
+class FolderInUse(UserError):
+    """Another process holds the embedded store."""

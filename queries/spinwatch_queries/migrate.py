@@ -5,6 +5,7 @@ Every statement must be safe to repeat: a process can die halfway, and collector
 
 from importlib.resources import files
 
+from spinwatch_queries import cluster
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
 
@@ -22,16 +23,29 @@ def migrations() -> dict[int, list[str]]:
 
 
 def migrate(store: Store) -> None:
-    known = migrations()
-    store.command(VERSIONS_TABLE)
-    [current] = store.column("SELECT max(version) FROM schema_versions")
-    if current > max(known):
+    _execute(store, [VERSIONS_TABLE])
+    current = schema_version(store)
+    require_known_schema(current, "store")
+    for version, statements in migrations().items():
+        if version > current:
+            _execute(store, statements)
+            store.insert("schema_versions", [{"version": version}])
+
+
+def schema_version(store: Store) -> int:
+    return int(store.column("SELECT max(version) FROM schema_versions")[0])
+
+
+def require_known_schema(version: int, holder: str) -> None:
+    if version > (known := max(migrations())):
         raise UserError(
-            f"This store was written by a newer spinwatch (schema {current}; this release knows {max(known)}). "
+            f"This {holder} was written by a newer spinwatch (schema {version}; this release knows {known}). "
             "Upgrade spinwatch to open it."
         )
-    for version, statements in known.items():
-        if version > current:
-            for statement in statements:
-                store.command(statement)
-            store.insert("schema_versions", [{"version": version}])
+
+
+def _execute(store: Store, statements: list[str]) -> None:
+    [database] = store.column("SELECT currentDatabase()")
+    for statement in statements:
+        for clustered in cluster.statements(statement, store.cluster, database):
+            store.command(clustered)

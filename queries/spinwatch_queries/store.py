@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import OperationalError
+from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 
 from spinwatch_queries.errors import StoreUnavailable
 
@@ -25,9 +25,25 @@ SETTINGS = {
     "output_format_json_validate_utf8": 1,
     "date_time_output_format": "iso",
 }
+# What a server that is up, but cannot do any work just now, answers
+OUTAGES = {
+    "ALL_CONNECTION_TRIES_FAILED",
+    "AUTHENTICATION_FAILED",
+    "KEEPER_EXCEPTION",
+    "NETWORK_ERROR",
+    "NOT_ENOUGH_SPACE",
+    "NO_ZOOKEEPER",
+    "TABLE_IS_READ_ONLY",
+    "TOO_MANY_PARTS",
+    "TOO_MANY_SIMULTANEOUS_QUERIES",
+}
 
 encode_rows = msgspec.json.Encoder().encode_lines
 _decoder = cache(msgspec.json.Decoder)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 class Store:
@@ -49,14 +65,19 @@ class Store:
                 yield client
             finally:
                 self._idle.put(client)
-        except OperationalError as error:
-            raise StoreUnavailable(f"ClickHouse cannot be reached: {error}") from error
+        except DatabaseError as error:
+            if isinstance(error, OperationalError) or error.name in OUTAGES:
+                raise StoreUnavailable(f"ClickHouse is unavailable: {first_line(error)}") from error
+            raise
 
     def rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:
         """Each result row as a `row_type` (a Struct or `dict`), matched by column name."""
+        return _decoder(row_type).decode_lines(self.lines(query, parameters))
+
+    def lines(self, query: str, parameters: Parameters = None) -> bytes:
+        """The result as JSON Lines."""
         with self.client() as client:
-            lines = client.raw_query(query, dict(parameters or {}), fmt="JSONEachRow")
-        return _decoder(row_type).decode_lines(lines)
+            return client.raw_query(query, dict(parameters or {}), fmt="JSONEachRow")
 
     def column(self, query: str, parameters: Parameters = None) -> list[Any]:
         """The values of a one-column result."""

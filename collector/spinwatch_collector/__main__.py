@@ -1,0 +1,24 @@
+"""The `spinwatch` command. It is installed with the base package too, so it first checks for the server's needs."""
+
+import sys
+from importlib.util import find_spec
+
+SERVER_MODULES = ("chdb", "clickhouse_connect", "genai_prices", "pydantic_settings", "streamlit", "typer", "uvicorn")
+
+
+def main() -> None:
+    if missing := [module for module in SERVER_MODULES if not find_spec(module)]:
+        print(
+            f"spinwatch: This command needs the [server] extra ({missing[0]} is missing). "
+            "In a clone, run: pip install '.[server]'",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+
+    from spinwatch_collector.cli import run
+
+    run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Keeps `run_rows` in step with the spans, on one background thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from itertools import islice
+from typing import Self
+
+from spinwatch_queries.analysis.pipeline import analyse_runs
+from spinwatch_queries.analysis.settings import AnalysisSettings
+
+from spinwatch_queries.errors import StoreUnavailable
+from spinwatch_queries.store import Store
+
+BATCH_RUNS = 500
+GATHER_SECONDS = 0.5  # a live run's spans trickle in; analysing once for several of them saves work
+RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Analyser:
+    """The queue is only in memory: after a crash, `upkeep.stale_runs` finds what it held."""
+
+    def __init__(self, store: Store, settings: AnalysisSettings) -> None:
+        self._store, self._settings = store, settings
+        self._changed = threading.Condition()
+        self._waiting: dict[str, float] = {}  # run id to when it was first touched, oldest first
+        self._working: dict[str, float] = {}
+        self._hurried = self._stopping = False
+        self._outage: StoreUnavailable | None = None
+        self._thread = threading.Thread(target=self._work, name="analyser", daemon=True)
+        self.failed_runs = 0
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def touch(self, run_ids: Iterable[str]) -> None:
+        with self._changed:
+            now = time.monotonic()
+            for run_id in run_ids:
+                self._waiting.setdefault(run_id, now)
+            self._changed.notify_all()
+
+    def settle(self) -> None:
+        """Wait until every run touched so far has been analysed."""
+        asked = time.monotonic()
+        with self._changed:
+            self._hurried, self._outage = True, None
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._stopping or self._outage or self._oldest_touch() > asked)
+            if self._outage:
+                raise self._outage
+
+    @property
+    def lag_seconds(self) -> float:
+        with self._changed:
+            return max(0.0, time.monotonic() - self._oldest_touch())
+
+    def _oldest_touch(self) -> float:
+        return next(iter((self._working or self._waiting).values()), float("inf"))
+
+    def _work(self) -> None:
+        while self._take_batch():
+            outage = None
+            try:
+                self._analyse(list(self._working))
+            except StoreUnavailable as error:
+                outage = error
+            with self._changed:
+                if outage:
+                    self._waiting = self._working | self._waiting | self._working  # back at the front, as old as before
+                self._working, self._outage = {}, outage
+                self._changed.notify_all()
+                if outage:
+                    self._changed.wait_for(lambda: self._stopping, RETRY_SECONDS)
+
+    def _take_batch(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._stopping)
+            gather = self._oldest_touch() + GATHER_SECONDS - time.monotonic()
+            self._changed.wait_for(lambda: self._hurried or self._stopping, min(gather, GATHER_SECONDS))
+            self._working = {run_id: self._waiting.pop(run_id) for run_id in list(islice(self._waiting, BATCH_RUNS))}
+            self._hurried = self._hurried and bool(self._waiting)
+            return not self._stopping
+
+    def _analyse(self, run_ids: list[str]) -> None:
+        """Halve a batch that fails, so that one odd run cannot hold up the others."""
+        try:
+            analyse_runs(self._store, run_ids, self._settings)
+        except StoreUnavailable:
+            raise
+        except Exception:
+            if len(run_ids) == 1:
+                self.failed_runs += 1
+                log.exception("Could not analyse run %s; its spans are kept", run_ids[0])
+            else:
+                self._analyse(run_ids[: len(run_ids) // 2])
+                self._analyse(run_ids[len(run_ids) // 2 :])

@@ -1,0 +1,67 @@
+"""Settings: `spinwatch.toml`, overridden by `SPINWATCH_*` variables."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from spinwatch_queries.analysis.settings import AnalysisSettings
+
+from spinwatch_collector.prices import CustomPrice
+from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.errors import UserError
+
+DEFAULT_FILE = Path("spinwatch.toml")
+
+
+class Config(BaseSettings):
+    # A validation error must not echo its input, which can be a secret.
+    model_config = SettingsConfigDict(env_prefix="SPINWATCH_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    alerts: list[Rule] = []
+    prices: list[CustomPrice] = []
+    analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
+
+    clickhouse: SecretStr | None = None
+    cluster: str = Field(default="", pattern=r"^[\w-]*$")
+    retention_days: PositiveFloat | None = None
+    evaluate_alerts: bool = True
+    dashboard_url: str = ""
+
+    sender_token: SecretStr | None = None
+    token: SecretStr | None = None
+    password: SecretStr | None = None
+    allowed_hosts: list[str] = []
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_config(file: Path | None) -> Config:
+    path = file or DEFAULT_FILE
+    try:
+        return Config(**(tomllib.loads(path.read_text("utf-8-sig")) if file or path.exists() else {}))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except SettingsError as error:
+        raise UserError(f"Bad SPINWATCH_* variable (lists and tables are written as JSON): {error}.") from None
+    except ValidationError as error:
+        raise UserError(f"Bad setting in {path} or SPINWATCH_* variables: {_mistakes(error)}.") from None
+
+
+def _mistakes(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, mistake['loc']))}: "
+        + ("unknown setting" if mistake["type"] == "extra_forbidden" else mistake["msg"].removeprefix("Value error, "))
+        for mistake in error.errors()
+    )

@@ -1,0 +1,1 @@
+"""What `spinwatch up` runs."""

@@ -1,0 +1,47 @@
+"""Turn the single-node schema into a cluster's.
+
+A table sorted by run becomes replicated `NAME_local` tables behind a Distributed `NAME`, sharded by run, so FINAL on
+each shard is enough. The other tables are small, and every node holds a replica.
+"""
+
+import re
+
+LOCAL_SUFFIX = "_local"
+SETTINGS = {
+    "distributed_foreground_insert": 1,  # otherwise a span would be acknowledged while still in a queue
+    "prefer_global_in_and_join": 1,
+}
+
+_TABLE = re.compile(r"CREATE TABLE IF NOT EXISTS (\w+)(.*)ENGINE = ReplacingMergeTree(?:\(([^)]*)\))?(.*)", re.DOTALL)
+_VIEW = re.compile(r"CREATE OR REPLACE VIEW \w+")
+_BY_RUN = re.compile(r"ORDER BY \(?run_id\b")
+
+
+def on_cluster(cluster: str) -> str:
+    return f" ON CLUSTER '{cluster}'" if cluster else ""
+
+
+def local_table(name: str, cluster: str) -> str:
+    """What an ALTER of a table sorted by run must name."""
+    return f"{name}{LOCAL_SUFFIX}{on_cluster(cluster)}" if cluster else name
+
+
+def statements(statement: str, cluster: str, database: str) -> list[str]:
+    if not cluster:
+        return [statement]
+    if view := _VIEW.search(statement):
+        return [view[0] + on_cluster(cluster) + statement[view.end() :]]
+    if not (table := _TABLE.search(statement)):
+        raise NotImplementedError(f"This migration has no cluster form: {statement}")
+    name, columns, version, rest = table.groups()
+    version = f", {version}" if version else ""
+    create = "CREATE TABLE IF NOT EXISTS"
+    if not _BY_RUN.search(rest):
+        replica = f"'/clickhouse/tables/all/{database}/{name}', '{{shard}}-{{replica}}'{version}"
+        return [f"{create} {name}{on_cluster(cluster)}{columns}ENGINE = ReplicatedReplacingMergeTree({replica}){rest}"]
+    replica = f"'/clickhouse/tables/{{shard}}/{database}/{name}', '{{replica}}'{version}"
+    return [
+        f"{create} {local_table(name, cluster)}{columns}ENGINE = ReplicatedReplacingMergeTree({replica}){rest}",
+        f"{create} {name}{on_cluster(cluster)} AS `{database}`.{name}{LOCAL_SUFFIX} "
+        f"ENGINE = Distributed('{cluster}', '{database}', '{name}{LOCAL_SUFFIX}', cityHash64(run_id))",
+    ]

@@ -1,0 +1,50 @@
+"""What the command line reads."""
+
+import msgspec
+
+from spinwatch_queries.errors import UserError
+from spinwatch_queries.store import Store
+from spinwatch_queries.summary import RunSummary
+
+
+class SpendGaps(msgspec.Struct):
+    unpriced_models: list[str]
+    calls_without_usage: int
+
+
+def spend_gaps(store: Store) -> SpendGaps:
+    """Over the runs that arrived in the last week."""
+    query = """
+        SELECT arraySort(groupUniqArrayArray(10)(runs.unpriced_models)) AS unpriced_models,
+               sum(runs.calls_without_usage) AS calls_without_usage
+        FROM runs WHERE received_at > now() - INTERVAL 7 DAY
+    """
+    return store.rows(SpendGaps, query)[0]
+
+
+def latest_runs(store: Store, limit: int | None) -> list[RunSummary]:
+    query = """
+        SELECT * FROM run_rows FINAL
+        WHERE run_id IN (SELECT run_id FROM runs ORDER BY started_at DESC, run_id LIMIT {limit:UInt32})
+        ORDER BY start_ns DESC, run_id
+    """
+    return store.rows(RunSummary, query, {"limit": min(limit or 2**31, 2**31)})
+
+
+def find_run(store: Store, id_prefix: str) -> RunSummary:
+    run_id = find_run_id(store, id_prefix)
+    found = store.rows(RunSummary, "SELECT * FROM run_rows FINAL WHERE run_id = {id:String}", {"id": run_id})
+    if not found:
+        raise UserError(f"Trace {run_id} has no model call, tool call or guard of its own, so it is not a run.")
+    return found[0]
+
+
+def find_run_id(store: Store, id_prefix: str) -> str:
+    """Without FINAL, so traces that the lists hide are found too."""
+    query = "SELECT DISTINCT run_id FROM run_rows WHERE startsWith(run_id, {prefix:String}) LIMIT 2"
+    found: list[str] = store.column(query, {"prefix": id_prefix.lower()}) if id_prefix.isalnum() else []
+    if not found:
+        raise UserError(f"No run has the id {id_prefix!r}. `spinwatch runs` lists them.")
+    if len(found) > 1:
+        raise UserError(f"Several runs have an id that starts with {id_prefix!r}. Give more of it.")
+    return found[0]

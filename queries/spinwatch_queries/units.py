@@ -1,0 +1,36 @@
+"""Quantities as people read them. None is "unknown", never zero."""
+
+UNKNOWN = "unknown"
+
+
+def usd(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if 0 < value < 0.0001:
+        return "<$0.0001"
+    return f"${value:.4f}" if 0 < value < 0.01 else f"${value:,.2f}"
+
+
+def tokens(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if value < 10_000:
+        return f"{value:,.0f}"
+    if value < 999_500:
+        return f"{value / 1e3:.0f}k"
+    return f"{value / 1e6:.1f}M" if value < 999_950_000 else f"{value / 1e9:,.1f}B"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    if 0 < value < 0.9995:
+        return f"{value * 1000:.0f} ms" if value >= 0.001 else "<1 ms"
+    if value < 119.5:
+        return f"{value:.1f} s" if 0 < value < 9.95 else f"{value:.0f} s"
+    return f"{value / 60:.0f} min" if value < 7170 else f"{value / 3600:,.1f} h"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """`count(1, "run")` is "1 run"; `count(2, "retry", "retries")` is "2 retries"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
