@@ -14,6 +14,7 @@ SETTINGS = {
 
 _TABLE = re.compile(r"CREATE TABLE IF NOT EXISTS (\w+)(.*)ENGINE = ReplacingMergeTree(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _VIEW = re.compile(r"CREATE OR REPLACE VIEW \w+")
+_INDEX = re.compile(r"ALTER TABLE (\w+)( ADD INDEX .*)", re.DOTALL)
 _BY_RUN = re.compile(r"ORDER BY \(?run_id\b")
 
 
@@ -31,6 +32,8 @@ def statements(statement: str, cluster: str, database: str) -> list[str]:
         return [statement]
     if view := _VIEW.search(statement):
         return [view[0] + on_cluster(cluster) + statement[view.end() :]]
+    if index := _INDEX.search(statement):
+        return [f"ALTER TABLE {local_table(index[1], cluster)}{index[2]}"]
     if not (table := _TABLE.search(statement)):
         raise NotImplementedError(f"This migration has no cluster form: {statement}")
     name, columns, version, rest = table.groups()

@@ -1,0 +1,11 @@
+-- A condition on run_rows: the id starts with the search, or one step or message holds all of its words.
+-- Each expression must match the text index in 0005_search.sql to the letter, or every span is read.
+(
+    startsWith(run_id, lower({search:String}))
+    OR session_id = {search:String}
+    OR run_id IN (
+        SELECT DISTINCT run_id FROM span_rows WHERE hasAllTokens(concat(input, ' ', output, ' ', reason), {search:String})
+        UNION ALL
+        SELECT DISTINCT run_id FROM texts WHERE hasAllTokens(text, {search:String})
+    )
+)
