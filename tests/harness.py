@@ -43,6 +43,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Server:
     """`spinwatch up` on ports that the system picks. Enter it again to restart on the same data."""
 
@@ -52,7 +57,7 @@ class Server:
             self.flags += ["--clickhouse", f"{REAL_CLICKHOUSE}/test_{uuid.uuid5(uuid.NAMESPACE_URL, str(data)).hex}"]
 
     def __enter__(self):
-        self._log = tempfile.NamedTemporaryFile(suffix=".log")
+        self._log = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
         ports = ["--port", "0", "--otlp-http-port", "0", "--otlp-grpc-port", "0"]
         self.process = subprocess.Popen(
             [*self.command, "up", "--data", str(self.data), *ports, *self.flags],

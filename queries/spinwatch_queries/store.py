@@ -66,7 +66,8 @@ class Store:
             finally:
                 self._idle.put(client)
         except DatabaseError as error:
-            if isinstance(error, OperationalError) or error.name in OUTAGES:
+            from_a_proxy = type(error) is DatabaseError and error.code is None
+            if isinstance(error, OperationalError) or error.name in OUTAGES or from_a_proxy:
                 raise StoreUnavailable(f"ClickHouse is unavailable: {first_line(error)}") from error
             raise
 

@@ -1,7 +1,7 @@
 -- The preprocessor sets typographic punctuation and each Chinese or Japanese character apart as words of their own.
-ALTER TABLE span_rows ADD INDEX IF NOT EXISTS by_word concat(input, ' ', output, ' ', reason) TYPE text(
+ALTER TABLE span_rows ADD INDEX IF NOT EXISTS by_word concatWithSeparator(' ', input, output, reason) TYPE text(
     tokenizer = 'splitByNonAlpha',
-    preprocessor = replaceRegexpAll(lowerUTF8(concat(input, ' ', output, ' ', reason)), '[\\x{2000}-\\x{9FFF}]', ' \\0 ')
+    preprocessor = replaceRegexpAll(lowerUTF8(concatWithSeparator(' ', input, output, reason)), '[\\x{2000}-\\x{9FFF}]', ' \\0 ')
 );
 
 ALTER TABLE texts ADD INDEX IF NOT EXISTS by_word text TYPE text(

@@ -4,7 +4,7 @@
     startsWith(run_id, lower({search:String}))
     OR session_id = {search:String}
     OR run_id IN (
-        SELECT DISTINCT run_id FROM span_rows WHERE hasAllTokens(concat(input, ' ', output, ' ', reason), {search:String})
+        SELECT DISTINCT run_id FROM span_rows WHERE hasAllTokens(concatWithSeparator(' ', input, output, reason), {search:String})
         UNION ALL
         SELECT DISTINCT run_id FROM texts WHERE hasAllTokens(text, {search:String})
     )
