@@ -9,10 +9,12 @@ from spinwatch_collector.report import console, plain
 MAX_CELL_CHARS = 200
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> None:
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int]) -> None:
+    """`numeric` lists the columns to align right."""
+    right = [column in numeric for column in range(len(headers))]
     cells = [[_cell(text) for text in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    header, *lines = ("  ".join(map(_padded, row, widths, numeric)).rstrip() for row in cells)
+    header, *lines = ("  ".join(map(_padded, row, widths, right)).rstrip() for row in cells)
     console.print(header, style="dim", soft_wrap=True)
     for line in lines:
         print(line)

@@ -36,7 +36,7 @@ def sql(
         print_table(
             [column.name for column in result.columns],
             [[reader.as_text(value) for value in row] for row in result.rows],
-            numeric=[column.is_number for column in result.columns],
+            numeric=[index for index, column in enumerate(result.columns) if column.is_number],
         )
         print(units.count(len(result.rows), "row"))
     if result.truncated:

@@ -1,16 +1,97 @@
-from collections.abc import Sequence
+"""Keep every rule at work, in the one process that is set to evaluate."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
 from typing import Self
 
+from spinwatch_queries.alerts import book
+from spinwatch_queries.alerts.courier import Courier
 from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.alerts.watch import Watch
+from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
+
+RELOAD_SECONDS = 5.0  # another process may have edited the rules
+SHUTDOWN_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
 
 
 class Evaluator:
+    """A context manager that runs its own thread. With no `dashboard_url`, notifications carry no links."""
+
     def __init__(self, store: Store, file_rules: Sequence[Rule], dashboard_url: str) -> None:
         self._store = store
+        self._file_rules = file_rules
+        self._dashboard_url = dashboard_url
+        self._watches: dict[str, Watch] = {}
+        self._couriers: dict[tuple[str, str], Courier] = {}
+        self._retired: list[Courier] = []
+        self._last_failure = ""
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="spinwatch-alerts", daemon=True)
 
     def __enter__(self) -> Self:
+        for rule in self._file_rules:
+            try:
+                for destination in [] if rule.paused else book.Entry.of(rule, "file").destinations:
+                    destination.expanded()
+            except UserError as error:
+                raise UserError(f"Alert rule {rule.name}: {error}") from None
+        book.publish(self._store, self._file_rules)
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        """Sends under way get a moment to finish, so that a clean restart repeats nothing."""
+        self._stopping.set()
+        self._thread.join()
+        self._retire(set(self._couriers))
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        for courier in self._retired:
+            if not courier.wait(max(0, deadline - time.monotonic())):
+                courier.abandon()
+
+    def _run(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            self._attempt(self._reload)
+            for watch in self._watches.values():
+                if watch.due <= time.monotonic() and not self._stopping.is_set():
+                    watch.due = time.monotonic() + RELOAD_SECONDS  # in case it fails
+                    self._attempt(watch.step)
+            pause = min([RELOAD_SECONDS, *(watch.due - time.monotonic() for watch in self._watches.values())])
+
+    def _attempt(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            if str(error) != self._last_failure:
+                logger.warning("Alerts are held up: %s", error, exc_info=not isinstance(error, UserError))
+            self._last_failure = str(error)
+
+    def _reload(self) -> None:
+        entries = book.entries(self._store, self._file_rules)
+        active = {entry.rule.name: entry for entry in entries if entry.origin != "collector" and not entry.rule.paused}
+        self._retire(set(self._couriers) - {(name, place) for name, entry in active.items() for place in entry.labels})
+        self._watches = {
+            name: watch for name, watch in self._watches.items() if name in active and active[name].rule == watch.rule
+        }
+        for name, entry in active.items():
+            if name not in self._watches:
+                self._watches[name] = Watch(self._store, entry.rule, self._couriers_of(entry))
+
+    def _couriers_of(self, entry: book.Entry) -> list[Courier]:
+        name = entry.rule.name
+        for destination in entry.destinations:
+            if (name, destination.id) not in self._couriers:
+                self._couriers[name, destination.id] = Courier(self._store, name, destination, self._dashboard_url)
+        return [self._couriers[name, destination.id] for destination in entry.destinations]
+
+    def _retire(self, keys: set[tuple[str, str]]) -> None:
+        self._retired = [courier for courier in self._retired if not courier.wait(0)]
+        for key in keys:
+            self._retired.append(self._couriers.pop(key))
+            self._retired[-1].stop()

@@ -1,8 +1,8 @@
 CREATE TABLE IF NOT EXISTS alert_rules (
     name String,
-    definition String,
     from_file Bool,
-    deleted Bool,
+    definition String,
+    labels Map(String, String),
     updated_us Int64
 )
 ENGINE = ReplacingMergeTree(updated_us)
@@ -18,6 +18,7 @@ CREATE TABLE IF NOT EXISTS alert_rows (
     resolved_us Nullable(Int64),
     run_id String,
     summary String,
+    details String,
     updated_us Int64
 )
 ENGINE = ReplacingMergeTree(updated_us)
@@ -27,7 +28,6 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 CREATE TABLE IF NOT EXISTS alert_deliveries (
     rule String,
     destination String,
-    label String,
     through_us Int64,
     delivered_us Nullable(Int64),
     failures Int64,

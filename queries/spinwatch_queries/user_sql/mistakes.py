@@ -38,7 +38,9 @@ def explain(engine_message: str, query: str) -> QueryError:
     message = re.sub(r"\.? \([A-Z_]+\)(?:\.|$| \((?:version|for url) ).*", "", message)
     if position := re.search(r"Syntax error.*?failed at position (\d+)", message):
         return _syntax_error(message, query, len(query.encode()[: int(position[1]) - 1].decode(errors="ignore")))
-    if unknown := re.match(r"Unknown (?:expression|table)[\w ]* identifier [`'](.+?)[`']|Identifier '(.+?)' cannot", message):
+    if unknown := re.match(
+        r"Unknown (?:expression|table)[\w ]* identifier [`'](.+?)[`']|Identifier '(.+?)' cannot", message
+    ):
         name = unknown[1] or unknown[2]
         closest = re.search(r"Maybe you meant: \['(.+?)'", message)
         hint = f" Did you mean {closest[1]}?" if closest else ""

@@ -1,0 +1,72 @@
+"""What the evaluator has seen and sent. Rows are only ever inserted; the newest version of each counts."""
+
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from spinwatch_queries import sql_files
+from spinwatch_queries.alerts.states import Alert
+from spinwatch_queries.store import Store
+
+
+class Delivery(msgspec.Struct, frozen=True, kw_only=True):
+    """How far one destination of one rule has been told."""
+
+    rule: str
+    destination: str
+    through_us: int  # it has been told of every alert that fired until then
+    delivered_us: int | None = None
+    failures: int = 0  # since the last success
+    error: str = ""
+    updated_us: int = 0
+
+
+class Health(msgspec.Struct, frozen=True):
+    rule: str
+    evaluated_us: int
+    error: str
+
+
+def now_us() -> int:
+    return time.time_ns() // 1000
+
+
+def open_alerts(store: Store, rule: str) -> list[Alert]:
+    return store.rows(Alert, sql_files.load(__package__, "open_alerts"), {"rule": rule})
+
+
+def fired_alerts(store: Store, rule: str, after_us: int, through_us: int) -> list[Alert]:
+    parameters = {"rule": rule, "after_us": after_us, "through_us": through_us}
+    return store.rows(Alert, sql_files.load(__package__, "fired_alerts"), parameters)
+
+
+def history(store: Store, rules: Sequence[str], limit: int) -> list[Alert]:
+    """Newest first, without alerts that cleared while they were pending."""
+    return store.rows(Alert, sql_files.load(__package__, "history"), {"rules": list(rules), "limit": limit})
+
+
+def last_change_us(store: Store, rule: str) -> int:
+    return int(store.column("SELECT max(updated_us) FROM alert_rows WHERE rule = {rule:String}", {"rule": rule})[0])
+
+
+def deliveries(store: Store) -> dict[tuple[str, str], Delivery]:
+    return {(row.rule, row.destination): row for row in store.rows(Delivery, "SELECT * FROM alert_deliveries FINAL")}
+
+
+def delivery(store: Store, rule: str, destination: str) -> Delivery:
+    """A destination that is new to a rule is still owed the alerts that are firing."""
+    if known := deliveries(store).get((rule, destination)):
+        return known
+    [through_us] = store.column(sql_files.load(__package__, "new_cursor"), {"rule": rule})
+    return save_delivery(store, Delivery(rule=rule, destination=destination, through_us=through_us))
+
+
+def save_delivery(store: Store, row: Delivery) -> Delivery:
+    saved = msgspec.structs.replace(row, updated_us=max(now_us(), row.updated_us + 1))
+    store.insert("alert_deliveries", [saved])
+    return saved
+
+
+def health(store: Store) -> dict[str, Health]:
+    return {row.rule: row for row in store.rows(Health, "SELECT * FROM alert_health FINAL")}

@@ -1,0 +1,56 @@
+"""The words of a notification: plain text, in which nothing from a trace can mention, link or start a line."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from spinwatch_queries.alerts.states import Alert
+from spinwatch_queries.store import Store
+
+LISTED_ALERTS = 10
+
+_BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+# Inside @everyone, <!channel>, <tag>, [text](address), scheme://address and www.address.
+_ACTIVE = re.compile(r"(?<=[@<])(?=\S)|(?<=\])(?=[(\[:])|(?<=:)(?=//)|(?<=\bwww)(?=\.)", re.IGNORECASE)
+
+
+def inert(text: str) -> str:
+    """Apprise escapes for HTML and Slack, but many chat services read even plain text as markup."""
+    return _ACTIVE.sub("\N{ZERO WIDTH SPACE}", _BREAKS.sub(" ", text).strip())
+
+
+def notification(store: Store, rule: str, alerts: Sequence[Alert], dashboard_url: str) -> tuple[str, str]:
+    """A title and a body. Several alerts become one digest."""
+    listed = alerts[:LISTED_ALERTS]
+    verdicts = _verdicts(store, [alert.run_id for alert in listed if not alert.summary])
+    paragraphs = [
+        _lines(
+            inert(alert.summary or verdicts.get(alert.run_id, "")),
+            inert(alert.details),
+            _link(dashboard_url, "run", id=alert.run_id) or inert(f"Run {alert.run_id}") if alert.run_id else "",
+        )
+        for alert in listed
+    ]
+    if more := len(alerts) - len(listed):
+        paragraphs.append(f"And {more:,} more.")
+    if more or not all(alert.run_id for alert in listed):
+        paragraphs.append(_link(dashboard_url, "alerts", rule=rule))
+    count = f": {len(alerts):,} alerts" if len(alerts) > 1 else ""
+    return f"[spinwatch] {rule}{count}", "\n\n".join(filter(None, paragraphs)) or "The rule's query returned a row."
+
+
+def trial(rule: str) -> tuple[str, str]:
+    return f"[spinwatch] {rule}: test", f"This is a test. Alerts of the rule {rule} will arrive here."
+
+
+def _verdicts(store: Store, run_ids: list[str]) -> dict[str, str]:
+    rows = store.rows(dict, "SELECT run_id, verdict FROM runs WHERE run_id IN {ids:Array(String)}", {"ids": run_ids})
+    return {row["run_id"]: row["verdict"] for row in rows}
+
+
+def _link(dashboard_url: str, page: str, **parameters: str) -> str:
+    return f"{dashboard_url.rstrip('/')}/{page}?{urlencode(parameters)}" if dashboard_url else ""
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))

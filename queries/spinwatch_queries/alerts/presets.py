@@ -1,0 +1,65 @@
+"""Ready-made rules. Each is an ordinary query in `sql/presets/`, with a threshold and an agent to fill in."""
+
+from dataclasses import dataclass
+
+from clickhouse_connect.driver.binding import format_str
+
+from spinwatch_queries import sql_files
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    title: str
+    condition: str  # {} stands for the threshold
+    unit: str
+    default: float
+    finding_kind: str = ""
+
+    def sql(self, threshold: float | None, agent: str) -> str:
+        template = sql_files.load(__package__, f"presets/{self.name}")
+        return template.format(threshold=f"{self._or_default(threshold):.15g}", agent_matches=_agent_matches(agent))
+
+    def describe(self, threshold: float | None, agent: str) -> str:
+        return self.condition.format(f"{self._or_default(threshold):,.15g}") + (f", for {agent}" if agent else "")
+
+    def _or_default(self, threshold: float | None) -> float:
+        return self.default if threshold is None else threshold
+
+
+PRESETS = {
+    preset.name: preset
+    for preset in (
+        Preset(
+            "spiral",
+            "Rejection spiral",
+            "A run spirals, with {} or more rejections",
+            "rejections",
+            3,
+            "rejection_spiral",
+        ),
+        Preset("reread", "Re-read waste", "A run reads {} or more tokens again", "tokens", 20_000, "cache_reread"),
+        Preset("stall", "Stall", "A run makes no progress for {} or more tool steps", "steps", 3, "no_progress"),
+        Preset("run_budget", "Run over budget", "A run costs more than ${}", "dollars", 5),
+        Preset("daily_spend", "Daily spend", "A day (UTC) costs more than ${}", "dollars", 100),
+        Preset(
+            "cache_hit_rate",
+            "Falling cache hit rate",
+            "An agent's hit rate in the last hour is {} or more points below the week before",
+            "points",
+            20,
+        ),
+        Preset("silent_guard", "Guard gone silent", "A guard has not run in its agent's last {} runs", "runs", 5),
+        Preset("no_data", "No data", "No run has sent a span for {} minutes", "minutes", 30),
+    )
+}
+
+
+def finding_query(kind: str, agent: str) -> str:
+    """A query for any kind of finding, also those that have no preset."""
+    template = sql_files.load(__package__, "finding")
+    return template.format(kind=format_str(kind), agent_matches=_agent_matches(agent))
+
+
+def _agent_matches(agent: str) -> str:
+    return f"agent = {format_str(agent)}" if agent else "true"

@@ -1,0 +1,10 @@
+SELECT
+    run_id,
+    concat(
+        'The run has cost ', if(cost_is_lower_bound, 'at least $', '$'),
+        toDecimalString(cost_usd, if(cost_usd < 0.1, 4, 2)), ', over its budget of ${threshold}. ', verdict
+    ) AS summary,
+    agent
+FROM runs
+WHERE cost_usd > {threshold} AND received_at > now() - INTERVAL 1 DAY AND {agent_matches}
+ORDER BY cost_usd DESC

@@ -1,0 +1,81 @@
+"""How each rule is doing, for a page or a terminal. Nothing here holds a URL."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from spinwatch_queries import sql_files
+from spinwatch_queries.alerts import book, ledger
+from spinwatch_queries.alerts.rules import Rule, seconds
+from spinwatch_queries.alerts.states import SECOND_US, Alert
+from spinwatch_queries.alerts.watch import HEARTBEAT_SECONDS
+from spinwatch_queries.store import Store
+
+RuleHealth = Literal["ok", "error", "paused", "waiting", "overdue"]
+
+
+class DestinationStatus(msgspec.Struct):
+    label: str
+    through_us: int  # it has been told of the alerts that fired until then
+    delivered_us: int | None
+    failures: int
+    error: str
+
+
+class RuleStatus(msgspec.Struct, kw_only=True):
+    name: str
+    condition: str
+    every: str
+    from_file: bool
+    health: RuleHealth
+    error: str
+    evaluated_us: int | None
+    firing: int
+    pending: int
+    destinations: list[DestinationStatus]
+
+    def has_notified(self, alert: Alert) -> bool:
+        return alert.fired_us is not None and all(place.through_us >= alert.fired_us for place in self.destinations)
+
+
+def statuses(store: Store, file_rules: Sequence[Rule]) -> list[RuleStatus]:
+    health, deliveries = ledger.health(store), ledger.deliveries(store)
+    counts = {row["rule"]: row for row in store.rows(dict, sql_files.load(__package__, "open_counts"))}
+    found = []
+    for entry in book.entries(store, file_rules):
+        rule = entry.rule
+        last = health.get(rule.name)
+        found.append(
+            RuleStatus(
+                name=rule.name,
+                condition=rule.condition,
+                every=rule.every,
+                from_file=entry.origin != "dashboard",
+                health=_health(rule, last),
+                error=last.error if last else "",
+                evaluated_us=last.evaluated_us if last else None,
+                firing=counts.get(rule.name, {}).get("firing", 0),
+                pending=counts.get(rule.name, {}).get("pending", 0),
+                destinations=[
+                    _destination(label, deliveries.get((rule.name, place))) for place, label in entry.labels.items()
+                ],
+            )
+        )
+    return found
+
+
+def _health(rule: Rule, last: ledger.Health | None) -> RuleHealth:
+    if rule.paused:
+        return "paused"
+    if not last:
+        return "waiting"
+    if ledger.now_us() - last.evaluated_us > (2 * seconds(rule.every) + 2 * HEARTBEAT_SECONDS) * SECOND_US:
+        return "overdue"
+    return "error" if last.error else "ok"
+
+
+def _destination(label: str, delivery: ledger.Delivery | None) -> DestinationStatus:
+    if not delivery:
+        return DestinationStatus(label, 0, None, 0, "")
+    return DestinationStatus(label, delivery.through_us, delivery.delivered_us, delivery.failures, delivery.error)
