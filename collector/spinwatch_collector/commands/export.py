@@ -1,0 +1,60 @@
+import gzip
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spinwatch_collector.access import ClickHouse, ConfigFile, Data, Url, connect
+from spinwatch_collector.files.exporting import chosen_runs, export_lines
+from spinwatch_queries import units
+from spinwatch_queries.errors import UserError
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="A run's id, or the start of it.", show_default="every run"),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Gzipped if the name ends in .gz.", show_default="standard output"
+        ),
+    ] = None,
+    url: Url = None,
+    data: Data = None,
+    clickhouse: ClickHouse = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write runs as OTLP JSON Lines, which `spinwatch import` reads back."""
+    with connect(url, data, clickhouse, config) as call:
+        if not (run_ids := call(chosen_runs, runs=runs or [])):
+            raise UserError("The store holds no runs to export.")
+        lines = export_lines(call, run_ids)
+        if output:
+            _write(output, lines)
+            print(f"Exported {units.count(len(run_ids), 'run')} to {output}.")
+        else:
+            sys.stdout.buffer.writelines(lines)
+
+
+def _write(output: Path, lines: Iterable[bytes]) -> None:
+    """A failure leaves no half of a file that would pass for the whole."""
+    if output.exists() and not output.is_file():
+        raise UserError(f"Cannot write {output}: it is not a regular file.")
+    unfinished = output.with_name(output.name + ".partial")
+    try:
+        unfinished.touch(0o600)
+        try:
+            with gzip.open(unfinished, "wb", 3) if output.suffix == ".gz" else unfinished.open("wb") as file:
+                file.writelines(lines)
+            unfinished.replace(output)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {output}: {error.strerror}.") from None

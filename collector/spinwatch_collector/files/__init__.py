@@ -1,0 +1,1 @@
+"""Files in and out: recognising and reading them, storing their spans, and export."""
