@@ -21,6 +21,7 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     name: str = ""
     error: str = ""  # never empty on a failed span
     service: str = ""
+    scope: str = ""  # the instrumentation that made it
     agent: str = ""
     version: str = ""
     session_id: str = ""
@@ -33,6 +34,8 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     provider: str = ""
     model: str = ""
     operation: str = ""  # chat, embeddings, ...
+    server: str = ""  # the host that was called
+    service_tier: str = ""  # flex, priority, batch, ...: it changes the price
     response_id: str = ""
     previous_response_id: str = ""
     finish_reason: str = ""  # stop, tool_calls, length, content_filter, error, or the sender's own word

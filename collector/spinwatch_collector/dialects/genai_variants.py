@@ -1,0 +1,40 @@
+"""Earlier names in the GenAI conventions, and the attributes that providers' own SDKs add to them."""
+
+from spinwatch import _attributes as names
+from spinwatch_collector.dialects._draft import SERVICE_TIER, Draft
+
+_ALIASES = {
+    "gen_ai.system": names.PROVIDER,
+    "gen_ai.usage.prompt_tokens": names.INPUT_TOKENS,
+    "gen_ai.usage.completion_tokens": names.OUTPUT_TOKENS,
+    "gen_ai.usage.cache_read_input_tokens": names.CACHE_READ_TOKENS,
+    "gen_ai.usage.input_tokens.cached": names.CACHE_READ_TOKENS,
+    "gen_ai.usage.cache_creation.input_tokens": names.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.cache_creation_input_tokens": names.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.cache_write_input_tokens": names.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.reasoning_tokens": names.REASONING_TOKENS,
+    "gen_ai.openai.response.service_tier": SERVICE_TIER,
+    "gen_ai.workflow.name": names.AGENT,
+    "gen_ai.guardrail.component.name": names.GUARD_NAME,
+    "gen_ai.guardrail.result.reason": names.GUARD_REASON,
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": names.LONG_CACHE_WRITE_TOKENS,
+    "session.id": names.CONVERSATION,
+}
+_COST = "gen_ai.usage.cost.amount"
+_COMPACTION = "anthropic.usage.compaction.input_tokens"
+MARKERS = (*_ALIASES, _COMPACTION, _COST)
+
+
+def translate(draft: Draft) -> None:
+    draft.alias(_ALIASES)
+    values = draft.values
+    if (
+        values.get("gen_ai.usage.cost.source") == "provider"
+        and values.get("gen_ai.usage.cost.currency", "USD") == "USD"
+    ):
+        draft.offer(names.REPORTED_COST, values.get(_COST))
+    if values.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"):
+        draft.offer(names.CACHE_TTL_SECONDS, 3600)
+    if values.get(_COMPACTION):
+        draft.offer(names.COMPACTED, True)
+        draft.offer(names.USAGE_PARTIAL, True)  # the summary is billed on top of the call's own counts

@@ -1,0 +1,17 @@
+"""NeMo Guardrails. Each rail is a guard; its actions and the request around it are not."""
+
+from spinwatch import _attributes as names
+from spinwatch_collector.dialects._draft import Draft
+
+MARKERS = ("rail.type",)
+
+
+def translate(draft: Draft) -> None:
+    if draft.text("rail.type").lower() in ("dialog", "generation"):
+        return  # these produce the answer and judge nothing
+    stopped = draft.values.get("rail.stop") in (True, "true")
+    draft.kind = "guard"
+    draft.offer(names.GUARD_NAME, draft.values.get("rail.name"))
+    draft.offer(names.GUARD_VERDICT, "reject" if stopped else "error" if draft.raw.failed else "pass")
+    if stopped and isinstance(decisions := draft.values.get("rail.decisions"), list):
+        draft.offer(names.GUARD_REASON, ", ".join(map(str, decisions)))

@@ -1,0 +1,19 @@
+"""What goes to a worker process, and what comes back."""
+
+from typing import Literal, NamedTuple
+
+
+class Export(NamedTuple):
+    body: bytes
+    encoding: Literal["protobuf", "json"]
+    gzipped: bool = False
+
+
+class Batch(NamedTuple):
+    spans: bytes  # rows, encoded for the store
+    texts: bytes
+    text_keys: str  # handed back to the workers once the texts are stored
+    run_ids: set[str]
+    accepted: int
+    rejected: int
+    complaint: str  # why spans were rejected

@@ -1,0 +1,47 @@
+"""One insert at a time. Batches that arrive meanwhile share the next, so the cost of syncing falls as load rises."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from spinwatch_collector.ingest.batch import Batch
+from spinwatch_queries.errors import StoreUnavailable
+
+if TYPE_CHECKING:
+    from spinwatch_queries.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Writer:
+    def __init__(self, store: "Store", on_stored: Callable[[list[Batch]], None]) -> None:
+        self._store = store
+        self._on_stored = on_stored
+        self._turn = asyncio.Lock()
+        self._waiting: list[Batch] = []
+        self._next_insert: asyncio.Task[None] | None = None
+        self._failing = False
+
+    async def write(self, batch: Batch) -> None:
+        self._waiting.append(batch)
+        self._next_insert = self._next_insert or asyncio.create_task(self._insert_waiting())
+        await self._next_insert
+
+    async def _insert_waiting(self) -> None:
+        async with self._turn:
+            batches, self._waiting, self._next_insert = self._waiting, [], None
+            try:
+                await asyncio.to_thread(self._insert, batches)
+            except Exception as error:  # a full disk as much as an outage: the sender keeps the spans and retries
+                if not self._failing:
+                    log.error("Spans cannot be stored, and senders are asked to retry: %.500s", error)
+                self._failing = True
+                raise StoreUnavailable("The spans could not be stored. Send them again in a moment.") from error
+            self._failing = False
+            self._on_stored(batches)
+
+    def _insert(self, batches: list[Batch]) -> None:
+        # Texts go first, so that no stored span lacks its texts.
+        self._store.insert_encoded("texts", b"".join(batch.texts for batch in batches))
+        self._store.insert_encoded("span_rows", b"".join(batch.spans for batch in batches))

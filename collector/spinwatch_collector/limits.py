@@ -1,0 +1,20 @@
+"""What the collector takes in. docs/ingest.md states each of these."""
+
+from spinwatch_queries.errors import UserError
+
+REQUEST_BYTES = 64 * 2**20  # as sent, and again after decompression
+REQUEST_SPANS = 100_000
+REQUEST_DAYS = 366  # each day is a partition, and each partition a synced write
+NESTING = 32  # levels of lists and maps in an attribute
+CONTENT_CHARS = 1_000_000  # an attribute, a message, a tool's result
+LABEL_CHARS = 2_000  # a name, an id, an error message
+LATEST_NS = 4_102_444_800 * 10**9  # the year 2100
+IN_FLIGHT_BYTES = 96 * 2**20  # all requests in hand, as sent and as rows
+WORKER_BYTES = 768 * 2**20  # a decoding process: a few bytes on the wire can stand for a large object
+READ_SECONDS = 30  # to receive one request
+
+OVERSIZED = f"The request is over {REQUEST_BYTES // 2**20} MiB"
+
+
+class TooLarge(UserError):
+    """A request past one of the limits; sending it again cannot help."""

@@ -1,0 +1,82 @@
+"""List prices, from the data that ships inside genai-prices. Nothing is fetched."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from ipaddress import ip_address
+
+from genai_prices.data import providers
+from genai_prices.data_snapshot import find_provider_by_id
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+
+from spinwatch_collector.prices.rates import Rates, Tariff
+
+_LOCAL_SERVERS = re.compile(r"llama[._-]?cpp|llamafile|ollama|vllm|mlx|lm[._-]?studio|sglang|^local")
+_HOSTED_ONLY = re.compile(r"(^|[/.])(gpt-\d|chatgpt|o\d|claude|gemini|grok|text-embedding-(3|ada))")
+_PROVIDER_IDS = {"azure.ai.openai": "azure", "azure.ai.inference": "azure", "x_ai": "x-ai", "gcp.gen_ai": "google"}
+_API_FLAVOURS = ("openai", "anthropic")  # many services speak these, and senders then name the API, not the service
+
+
+def tariff(provider: str, server: str, model: str, service_tier: str, when: datetime) -> Tariff | None:
+    listed = _listed_model(provider, server.lower(), model.lower())
+    if listed is None:
+        return None
+    price = listed.get_prices(when, dict.fromkeys(("service_tier", "speed", "processing"), service_tier))
+    stated = [value for value in vars(price).values() if value is not None]
+    if stated and price.input_mtok is None:
+        return None  # sold by the second, page or image
+    sizes = sorted({tier.start for value in stated if isinstance(value, TieredPrices) for tier in value.tiers})
+    return Tariff(
+        base=_rates(listed, price, 0),
+        long_context=tuple((size, _rates(listed, price, size + 1)) for size in sizes),
+        per_request=_rate(price, "requests_kcount", 0, 0.0) / 1000,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _listed_model(provider: str, server: str, model: str) -> ModelInfo | None:
+    # A private address is either a local model or a gateway to a hosted one; only the model's name tells which.
+    if not model or _LOCAL_SERVERS.search(provider) or (_is_private(server) and not _HOSTED_ONLY.search(model)):
+        return None
+    seller = _provider_at(server) or find_provider_by_id(providers, _PROVIDER_IDS.get(provider, provider))
+    for name in (model, model.rpartition("/")[2]):
+        sellers = [seller] if seller else []
+        if seller is None or seller.id in _API_FLAVOURS:
+            sellers += [maker for maker in providers if maker.model_match and maker.model_match.is_match(name)]
+        for candidate in sellers:
+            if listed := candidate.find_model(name, all_providers=providers):
+                return listed
+    return None
+
+
+def _provider_at(server: str) -> Provider | None:
+    return next((provider for provider in providers if re.match(provider.api_pattern, f"https://{server}/")), None)
+
+
+def _is_private(server: str) -> bool:
+    with suppress(ValueError):
+        return not ip_address(server).is_global
+    return bool(server) and ("." not in server or server.endswith((".local", ".internal", ".localhost", ".lan")))
+
+
+def _rates(model: ModelInfo, price: ModelPrice, prompt_tokens: int) -> Rates:
+    fresh = _rate(price, "input_mtok", prompt_tokens, 0.0)
+    output = _rate(price, "output_mtok", prompt_tokens, 0.0)
+    # Where the catalogue lacks the long-lived write: it is 2 times the input at Anthropic, and 2.5 times at OpenAI.
+    long_write = fresh * (1 if price.cache_write_mtok is None else 2.5 if "gpt" in model.id else 2)
+    return Rates(
+        input=fresh,
+        cache_read=_rate(price, "cache_read_mtok", prompt_tokens, fresh),
+        cache_write=_rate(price, "cache_write_mtok", prompt_tokens, fresh),
+        long_cache_write=_rate(price, "cache_write_1h_mtok", prompt_tokens, long_write),
+        output=output,
+        reasoning=_rate(price, "output_reasoning_mtok", prompt_tokens, output),
+    )
+
+
+def _rate(price: ModelPrice, key: str, prompt_tokens: int, default: float) -> float:
+    value = getattr(price, key)
+    if isinstance(value, TieredPrices):
+        value = next((tier.price for tier in reversed(value.tiers) if prompt_tokens > tier.start), value.base)
+    return default if value is None else float(value)
