@@ -1,0 +1,53 @@
+"""An audit agent whose system prompt begins with the time, so that no turn can use the cache of the last."""
+
+import random
+
+import spinwatch
+from spinwatch_collector.demo import clock
+from spinwatch_collector.demo.agent import Agent
+from spinwatch_collector.demo.model_server import Call, Model, Reply
+
+AGREED_RATES = {"pallet": 48.0, "half pallet": 29.5, "parcel": 6.4, "chilled crate": 17.8}
+OVERCHARGED_MONTH, SURCHARGE = "May", 1.12
+MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August", "September"]
+DEPOTS = ["Bergen", "Bremen", "Cork", "Gdansk", "Ghent", "Leeds", "Lille", "Malmo", "Porto", "Turin", "Utrecht"]
+
+
+@spinwatch.tool
+def read_contract() -> str:
+    """Read the agreed freight rates."""
+    clock.spend(0.4)
+    rates = "".join(f"- {load}: ${rate:.2f} each\n" for load, rate in AGREED_RATES.items())
+    return f"Rates are fixed for the year, and no fuel surcharge may be added.\n{rates}"
+
+
+@spinwatch.tool
+def read_invoice(month: str) -> str:
+    """Read the carrier's invoice for a month."""
+    clock.spend(0.9)
+    shipments = random.Random(month)
+    lines = [f"Freight invoice for {month}", "from,to,load,quantity,rate,amount"]
+    for _ in range(260):
+        origin, destination = shipments.sample(DEPOTS, 2)
+        load, quantity = shipments.choice(list(AGREED_RATES)), shipments.randint(1, 24)
+        rate = round(AGREED_RATES[load] * (SURCHARGE if month == OVERCHARGED_MONTH else 1), 2)
+        lines.append(f"{origin},{destination},{load},{quantity},{rate:.2f},{quantity * rate:.2f}")
+    return "\n".join(lines)
+
+
+AGENT = Agent(
+    Model("gpt-5.5", read_rate=4000, write_rate=35),
+    "The time is {now}.\nYou audit suppliers' invoices. Compare every line with the contract and report overcharges.",
+    tools=[read_contract, read_invoice],
+)
+
+
+def clock_in_the_prompt() -> None:
+    script: list[Reply] = [
+        Call("read_contract"),
+        *(Call("read_invoice", month=month) for month in MONTHS),
+        "Eight of the nine invoices match the contract. Every rate in May is 12% too high, which looks like the fuel "
+        "surcharge that the contract rules out. Ask the carrier for a credit note for May.",
+    ]
+    with spinwatch.run("invoice-audit", version="v3"):
+        AGENT.answer("Check this year's freight invoices against the contract.", script)
