@@ -65,6 +65,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     end_ns: int
     received_us: int  # the latest arrival among the spans analysed
     analysed_us: int  # when those spans were read; the latest analysis wins
+    hidden: bool  # holds no agent work, as a plain web trace; FINAL leaves such rows out
     agent: str
     version: str
     session_id: str

@@ -4,6 +4,7 @@ CREATE TABLE IF NOT EXISTS run_rows (
     end_ns Int64,
     received_us Int64,
     analysed_us Int64,
+    hidden UInt8,
     agent LowCardinality(String),
     version LowCardinality(String),
     session_id String,
@@ -45,9 +46,11 @@ CREATE TABLE IF NOT EXISTS run_rows (
     guards Array(Tuple(
         name String, checks Int64, rejections Int64, modifications Int64, errors Int64,
         retries Int64, retry_usd Nullable(Float64), retry_seconds Float64, undoes Array(String)
-    ))
+    )),
+
+    INDEX by_session session_id TYPE bloom_filter(0.001) GRANULARITY 1
 )
-ENGINE = ReplacingMergeTree(analysed_us)
+ENGINE = ReplacingMergeTree(analysed_us, hidden)
 ORDER BY run_id
 SETTINGS index_granularity = 1024;
 
@@ -58,7 +61,7 @@ SELECT
     fromUnixTimestamp64Nano(end_ns, 'UTC') AS ended_at,
     fromUnixTimestamp64Micro(received_us, 'UTC') AS received_at,
     (end_ns - start_ns) / 1e9 AS seconds,
-    * EXCEPT (run_id, start_ns, end_ns, received_us, analysed_us, findings, spend, guards),
+    * EXCEPT (run_id, start_ns, end_ns, received_us, analysed_us, hidden, findings, spend, guards),
     length(findings.kind) AS finding_count,
     arrayDistinct(findings.kind) AS finding_kinds
 FROM run_rows FINAL;

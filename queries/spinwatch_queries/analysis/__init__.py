@@ -1,0 +1,1 @@
+"""From the spans of a run to its summary: spend, findings and waste."""

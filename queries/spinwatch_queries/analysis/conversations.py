@@ -1,0 +1,156 @@
+"""Match each model call with the earlier call of its own conversation, through subagents and side calls.
+
+    S U                 turn 1
+    S U A R             turn 2 extends turn 1
+    S' X                a side call: no link
+    S" U A R A R        turn 4 edits turn 2 at segment 0
+
+With prompt hashes, that is the earlier call that shares most segments. Without, it is the same agent's previous call.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from spinwatch._segments import ASSISTANT, ID_LENGTH, RESULT, SYSTEM, TOOLS
+from spinwatch_queries.analysis.lanes import Lane
+from spinwatch_queries.span import Span
+
+if TYPE_CHECKING:
+    from spinwatch_queries.analysis.run import Run
+
+_CANDIDATES = 6
+_TAIL = 3  # a call is found again by its last few segments
+
+
+@dataclass(slots=True)
+class Link:
+    earlier: Span
+    hashed: bool  # whether the two prompts can be compared
+    edit: int | None = None  # the index of the first segment that differs; None when the prompt was only appended to
+
+
+def link_calls(run: "Run") -> dict[str, Link]:
+    history = _History(run)
+    links = {}
+    for call in run.chats:
+        if link := history.match(call):
+            links[call.span_id] = link
+        history.add(call, run.lanes[call.span_id])
+    return links
+
+
+def cached_at(call: Span) -> int:
+    """A prompt can be read from the cache once its reply has begun."""
+    return call.start_ns + int(call.first_chunk_seconds * 1e9) if call.first_chunk_seconds else call.end_ns
+
+
+def _is_hashed(call: Span) -> bool:
+    return bool(call.segments) and not call.previous_response_id
+
+
+class _History:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._by_lane: dict[Lane | None, deque[Span]] = defaultdict(lambda: deque(maxlen=_CANDIDATES))
+        self._by_segment: dict[str, Span] = {}
+        self._by_response: dict[str, Span] = {}
+        self._converses: dict[Lane, bool] = {}
+        for call in run.earlier_calls:
+            self.add(call, None)
+
+    def add(self, call: Span, lane: Lane | None) -> None:
+        self._by_lane[lane].append(call)
+        self._by_response[call.response_id] = call
+        if _is_hashed(call):
+            for segment in call.segments[-_TAIL * (ID_LENGTH + 1) :].split():
+                self._by_segment[segment] = call
+
+    def match(self, call: Span) -> Link | None:
+        if call.previous_response_id:
+            earlier = self._by_response.get(call.previous_response_id)
+            return Link(earlier, hashed=False) if earlier else None
+        lane = self._run.lanes[call.span_id]
+        recent = [earlier for earlier in reversed(self._by_lane[lane]) if cached_at(earlier) <= call.start_ns]
+        if not call.segments:
+            return self._previous_call(call, lane, recent)
+        if recent and _is_next_turn(recent[0], call):
+            return Link(recent[0], hashed=True)
+        return self._most_shared(call, recent)
+
+    def _previous_call(self, call: Span, lane: Lane, recent: list[Span]) -> Link | None:
+        if not self._by_lane[lane] and not lane.is_private:
+            recent = [
+                earlier
+                for earlier in reversed(self._by_lane[None])
+                if earlier.agent == call.agent and cached_at(earlier) <= call.start_ns
+            ]
+            if recent and (recent[0].input_tokens or 0) > (call.input_tokens or 0):
+                return None  # a new task under the same session id
+        elif not self._is_conversation(lane):
+            return None
+        if not recent:
+            return None
+        return Link(next((earlier for earlier in recent if earlier.model == call.model), recent[0]), hashed=False)
+
+    def _is_conversation(self, lane: Lane) -> bool:
+        """A conversation uses tools or keeps growing; a loop over unrelated documents does neither."""
+        if not self._converses:
+            calls = defaultdict(list)
+            for call in self._run.chats:
+                calls[self._run.lanes[call.span_id]].append(call)
+            for owner, own in calls.items():
+                grew = [(a.input_tokens or 0) <= (b.input_tokens or 0) for a, b in pairwise(own)]
+                self._converses[owner] = any(map(self._run.asked_for_tools, own)) or sum(grew) >= 0.75 * len(grew)
+        return self._converses[lane]
+
+    def _most_shared(self, call: Span, recent: list[Span]) -> Link | None:
+        segments = call.segments.split()
+        candidates = {earlier.span_id: earlier for earlier in recent[:2] if _is_hashed(earlier)}
+        for segment in reversed(segments):
+            if (earlier := self._by_segment.get(segment)) and cached_at(earlier) <= call.start_ns:
+                candidates[earlier.span_id] = earlier
+                if len(candidates) >= _CANDIDATES:
+                    break
+        present = set(segments)
+        ranked = sorted(
+            candidates.values(),
+            key=lambda earlier: (
+                len(present.intersection(earlier.segments.split())),
+                call.segments.startswith(earlier.segments),
+                earlier.start_ns,
+            ),
+            reverse=True,
+        )
+        for earlier in ranked:
+            if call.segments.startswith(earlier.segments):
+                return Link(earlier, hashed=True)
+            old = earlier.segments.split()
+            edit = next((i for i, (a, b) in enumerate(zip(old, segments, strict=False)) if a != b), len(segments))
+            retried = bool(recent) and earlier is recent[0] and self._run.rejection_of(earlier) is not None
+            if edit < len(segments) and _is_edit(old, segments, edit, retried):
+                return Link(earlier, hashed=True, edit=edit)
+        return None
+
+
+def _is_next_turn(earlier: Span, call: Span) -> bool:
+    return (
+        _is_hashed(earlier)
+        and call.segments.startswith(earlier.segments)
+        and call.segments.count(ASSISTANT, len(earlier.segments)) <= 1
+    )
+
+
+def _is_edit(old: list[str], new: list[str], index: int, retried: bool) -> bool:
+    """Tell an edited conversation from another one that starts alike, or that is about the same document."""
+    kept = set(old[index:]).intersection(new[index:])
+    if retried:
+        return bool(kept) or any(segment[0] in (TOOLS, SYSTEM) for segment in new[:index])
+    if not kept:
+        return False
+    if len(new) > len(old) and old[-1] in kept and ASSISTANT in (s[0] for s in new[new.index(old[-1], index) + 1 :]):
+        return True  # it goes on from where the earlier prompt ended
+    if len(new) == len(old) and old[-1] not in kept:
+        return False  # the same examples before another question
+    return any(segment[0] in (ASSISTANT, RESULT) for segment in kept)

@@ -1,0 +1,80 @@
+"""Tool steps in a row brought no new information and changed no state, however their arguments differed.
+
+    search "a b" → X Y    search "b a" → Y X    fetch X → 404    search "a, b" → X    fetch Y → 404
+    new                   known                 new              known                known ...
+
+`spinwatch._progress` decides what is new. The waste is those steps, and the calls that asked for nothing else.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from spinwatch._progress import Novelty
+from spinwatch_queries import units
+from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, names, turns
+from spinwatch_queries.analysis.lanes import Lane
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.settings import Thresholds
+from spinwatch_queries.analysis.spirals import streaks
+from spinwatch_queries.analysis.waste import Waste, whole
+from spinwatch_queries.span import Span
+
+TITLE = "No progress"
+
+_FIXES = {
+    "repeated_error": "Tell the model when an error is final and what to try instead",
+    "known_results": "Tell the model when a result is one that it has already seen",
+}
+
+
+def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
+    if len(run.steps) < thresholds.stall_steps:
+        return
+    if unrecorded := sum(not step.fingerprint for step in run.steps):
+        yield BlindSpot(f"Progress was not checked on {units.count(unrecorded, 'tool step')} with no recorded result.")
+    in_spirals = {
+        call.span_id
+        for streak in streaks(run)
+        if len(streak.attempts) >= thresholds.spiral_attempts and "rejection_spiral" not in thresholds.disabled
+        for call in (streak.attempts[0].call, *streak.retries)
+    }
+    by_lane: dict[Lane, list[Span]] = defaultdict(list)
+    for step in run.steps:
+        if not any(fnmatchcase(step.subject, pattern) for pattern in thresholds.exempt_tools):
+            by_lane[run.lanes[step.span_id]].append(step)
+    for steps in by_lane.values():
+        for stretch in _stretches(run, steps, in_spirals):
+            if len(stretch) >= thresholds.stall_steps:
+                yield _diagnose(run, stretch)
+
+
+def _stretches(run: Run, steps: list[Span], in_spirals: set[str]) -> Iterator[list[Span]]:
+    novelty = Novelty()
+    stretch: list[Span] = []
+    for step in steps:
+        call = run.call_behind.get(step.span_id)
+        if novelty.is_new(step.subject, step.fingerprint, step.state) or (call and call.span_id in in_spirals):
+            yield stretch
+            stretch = []
+        else:
+            stretch.append(step)
+    yield stretch
+
+
+def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:
+    stale = {step.span_id for step in stretch}
+    calls = {call.span_id: call for step in stretch if (call := run.call_behind.get(step.span_id))}
+    idle = [call for call in calls.values() if all(step.span_id in stale for step in run.steps_of[call.span_id])]
+    tools = [tool for tool, _ in Counter(step.subject for step in stretch).most_common()]
+    cause = "repeated_error" if all(step.error for step in stretch) else "known_results"
+    outcome = "failed with errors already seen" if cause == "repeated_error" else "brought nothing new"
+    when = f" {turns(run.turn(stretch[0]), run.turn(stretch[-1]))}" if calls else ""
+    return Diagnosis(
+        cause=cause,
+        summary=f"{len(stretch):,} calls in a row to {names(tools)}{when} {outcome}.",
+        fix=f"{_FIXES[cause]}, and stop a stalled run, as with spinwatch.run(patience=3).",
+        evidence=stretch,
+        subjects=tools,
+        waste=[*map(whole, idle), *(Waste(step, None, None, max(step.seconds, 0.0)) for step in stretch)],
+    )

@@ -1,0 +1,43 @@
+"""What each guard did in one run, and what its rejections cost."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.spirals import streaks
+from spinwatch_queries.analysis.waste import total
+from spinwatch_queries.span import Span
+from spinwatch_queries.summary import GuardTally
+
+
+def tally_guards(run: Run) -> list[GuardTally]:
+    declared = [name for span in run.spans for name in span.declared_guards]
+    tallies = {name: GuardTally(name=name) for name in dict.fromkeys([*(g.subject for g in run.guards), *declared])}
+    for guard in run.guards:
+        tally = tallies[guard.subject]
+        tally.checks += 1
+        tally.rejections += guard.verdict == "reject"
+        tally.modifications += guard.verdict == "modify"
+        tally.errors += guard.verdict == "error"
+    for attempt in (attempt for streak in streaks(run) for attempt in streak.attempts if attempt.retry):
+        objectors = {guard.subject for guard in attempt.rejections}
+        usd = total(call.cost_usd for call in attempt.retry)
+        for name in objectors:  # they share one retry's cost, so that the guards' costs add up
+            tally = tallies[name]
+            tally.retries += 1
+            tally.retry_seconds += sum(call.seconds for call in attempt.retry) / len(objectors)
+            tally.retry_usd = total([tally.retry_usd, usd and usd / len(objectors)])
+    for name, undone in _reverted_edits(run.guards):
+        if undone not in tallies[name].undoes:
+            tallies[name].undoes.append(undone)
+    return list(tallies.values())
+
+
+def _reverted_edits(guards: list[Span]) -> Iterator[tuple[str, str]]:
+    """Pairs of a guard that turned B into A, and another that had turned A into B."""
+    editors: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for guard in guards:
+        if guard.verdict == "modify" and guard.before_hash != guard.after_hash:
+            for earlier in sorted(editors[guard.after_hash, guard.before_hash] - {guard.subject}):
+                yield guard.subject, earlier
+            editors[guard.before_hash, guard.after_hash].add(guard.subject)

@@ -1,0 +1,80 @@
+"""Read a batch of runs, analyse them, and write their summaries."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+import msgspec
+
+from spinwatch_queries import sql_files
+from spinwatch_queries.analysis.echoes import find_echoes
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.settings import AnalysisSettings
+from spinwatch_queries.analysis.summarise import summarise
+from spinwatch_queries.span import Span
+from spinwatch_queries.store import Store
+
+SESSION_REACH = 3  # a conversation is looked for in this many of the session's previous runs
+
+
+class _Turn(msgspec.Struct, frozen=True, order=True):
+    """A run's place in its session."""
+
+    session_id: str
+    start_ns: int
+    run_id: str
+
+
+def analyse_runs(store: Store, run_ids: Collection[str], settings: AnalysisSettings) -> None:
+    """Also redoes the runs that these affect: the next ones of their sessions, and echoes of their calls."""
+    analysed_us = time.time_ns() // 1000
+    spans = _read(store, run_ids)
+    runs = _without_echoes(store, spans)
+    previous = _previous_runs(store, runs)
+    missing = {*previous, *(run_id for earlier in previous.values() for run_id in earlier)} - runs.keys()
+    known = runs | _without_echoes(store, _read(store, missing))
+    for run_id in previous.keys() & known.keys():
+        runs[run_id] = known[run_id]
+        runs[run_id].earlier_calls = [call for id_ in previous[run_id] if id_ in known for call in known[id_].chats]
+    store.insert("run_rows", [summarise(run, settings, analysed_us) for run in runs.values()])
+
+
+def _read(store: Store, run_ids: Collection[str]) -> list[Span]:
+    if not run_ids:
+        return []
+    return store.rows(Span, sql_files.load(__package__, "run_spans"), {"run_ids": list(run_ids)})
+
+
+def _without_echoes(store: Store, spans: list[Span]) -> dict[str, Run]:
+    if echoes := {(echo.run_id, echo.span_id) for echo in find_echoes(store, spans)}:
+        spans += _read(store, {run_id for run_id, _ in echoes} - {span.run_id for span in spans})
+        for span in spans:
+            if (span.run_id, span.span_id) in echoes:
+                span.kind = "other"
+    return _group(spans)
+
+
+def _group(spans: Iterable[Span]) -> dict[str, Run]:
+    by_run = defaultdict(list)
+    for span in spans:
+        by_run[span.run_id].append(span)
+    return {run_id: Run(own) for run_id, own in by_run.items()}
+
+
+def _previous_runs(store: Store, runs: Mapping[str, Run]) -> dict[str, list[str]]:
+    """For these runs and those that closely follow them in a session: the runs just before."""
+    touched = [_Turn(run.session_id, run.spans[0].start_ns, id_) for id_, run in runs.items() if run.session_id]
+    if not touched:
+        return {}
+    query, session_ids = sql_files.load(__package__, "session_runs"), list({turn.session_id for turn in touched})
+    stored = [turn for turn in store.rows(_Turn, query, {"session_ids": session_ids}) if turn.run_id not in runs]
+    sessions = defaultdict(list)
+    for turn in sorted([*stored, *(turn for turn in touched if runs[turn.run_id].calls)]):
+        sessions[turn.session_id].append(turn.run_id)
+    previous = {}
+    for session in sessions.values():
+        for index, run_id in enumerate(session):
+            before = session[max(0, index - SESSION_REACH) : index]
+            if run_id in runs or any(earlier in runs for earlier in before):
+                previous[run_id] = before
+    return previous

@@ -1,0 +1,98 @@
+"""One run, as the detectors and the run page see it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from spinwatch_queries.analysis.conversations import Link, link_calls
+from spinwatch_queries.analysis.lanes import Lane, assign_lanes, calls_behind
+from spinwatch_queries.analysis.twins import count_once, has_usage, time_order
+from spinwatch_queries.span import Span
+
+
+class Run:
+    """Every list is in time order. Turn N is `calls[N - 1]`."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.by_id = {span.span_id: span for span in sorted(spans, key=lambda span: span.received_us)}
+        self.spans = sorted(self.by_id.values(), key=time_order)
+        self.earlier_calls: list[Span] = []  # the chats of the session's previous runs; set before `links` is read
+        kinds: dict[str, list[Span]] = defaultdict(list)
+        for span in self.spans:
+            kinds[span.kind].append(span)
+        # A hosted agent reports its usage on its own span, with no model call in sight.
+        model_spans = kinds["llm"] or [span for span in kinds["agent"] if has_usage(span)]
+        attempts = count_once(model_spans, self.by_id)
+        self.calls = [call for call in attempts if not call.error or has_usage(call)]
+        self.failed_calls = [call for call in attempts if call.error and not has_usage(call)]
+        self.chats = [call for call in self.calls if call.operation != "embeddings"]
+        self.steps = count_once(kinds["tool"], self.by_id)
+        self.guards = count_once(kinds["guard"], self.by_id)
+        self.agents = kinds["agent"]
+        self.checks = kinds["verify"]
+        self.brakes = kinds["brake"]
+
+    @cached_property
+    def agent(self) -> str:
+        """The outermost agent's name, or else the service's."""
+        named = [span for span in self.spans if span.agent]
+        if not named:
+            return self.spans[0].service
+        outermost = min(named, key=lambda span: (bool(span.parent_id), span.parent_id in self.by_id, "/" in span.agent))
+        return outermost.agent
+
+    @cached_property
+    def session_id(self) -> str:
+        return next((span.session_id for span in self.spans if span.session_id), "")
+
+    @cached_property
+    def lanes(self) -> dict[str, Lane]:
+        return assign_lanes(self.by_id)
+
+    @cached_property
+    def call_behind(self) -> dict[str, Span]:
+        """By span id: the model call that asked for a step, or that a guard judged."""
+        return calls_behind([*self.steps, *self.guards], self.chats, self.lanes)
+
+    @cached_property
+    def steps_of(self) -> dict[str, list[Span]]:
+        """By a call's span id: the steps that it asked for."""
+        return self._by_call(self.steps)
+
+    @cached_property
+    def guards_of(self) -> dict[str, list[Span]]:
+        """By a call's span id: the guard firings that judged it."""
+        return self._by_call(self.guards)
+
+    @cached_property
+    def links(self) -> dict[str, Link]:
+        """By span id: how each call continues an earlier call of its conversation."""
+        return link_calls(self)
+
+    def rejection_of(self, call: Span) -> Span | None:
+        return next((guard for guard in self.guards_of.get(call.span_id, ()) if guard.verdict == "reject"), None)
+
+    def asked_for_tools(self, call: Span) -> bool:
+        return bool(call.requested_tools) or call.finish_reason == "tool_calls" or call.span_id in self.steps_of
+
+    def is_over(self, span: Span) -> bool:
+        """Whether the work around a span has ended, so that what is missing from it will not come later."""
+        owners = [lane.owner for lane in self.lanes[span.span_id].outwards()]
+        return bool(span.source) or any(owner and not owner.parent_id for owner in owners)
+
+    def turn(self, span: Span) -> int:
+        """A call's own turn, or the turn that any other span belongs to; 0 before the first call."""
+        call = self.call_behind.get(span.span_id, span)
+        return self._turns.get(call.span_id) or bisect_right(self.calls, span.start_ns, key=lambda call: call.start_ns)
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        return {call.span_id: turn for turn, call in enumerate(self.calls, 1)}
+
+    def _by_call(self, spans: list[Span]) -> dict[str, list[Span]]:
+        grouped: dict[str, list[Span]] = {}
+        for span in spans:
+            if call := self.call_behind.get(span.span_id):
+                grouped.setdefault(call.span_id, []).append(span)
+        return grouped

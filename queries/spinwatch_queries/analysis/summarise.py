@@ -1,0 +1,92 @@
+"""Run every detector over one run, and add up what it spent and wasted."""
+
+from spinwatch._segments import digest
+from spinwatch_queries.analysis.detectors import DETECTORS
+from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis
+from spinwatch_queries.analysis.guard_health import tally_guards
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.settings import AnalysisSettings
+from spinwatch_queries.analysis.spend import add_up
+from spinwatch_queries.analysis.verdict import Reported, verdict_and_fix
+from spinwatch_queries.analysis.waste import Waste, elapsed, once_per_span, total
+from spinwatch_queries.summary import Finding, RunSummary
+
+
+def summarise(run: Run, settings: AnalysisSettings, analysed_us: int = 0) -> RunSummary:
+    thresholds = settings.for_agent(run.agent)
+    hidden = all(span.kind == "other" for span in run.spans)
+    reported: list[Reported] = []
+    claimed: list[Waste] = []
+    blind_spots: dict[str, None] = {}
+    for kind, detector in DETECTORS.items():
+        for result in () if hidden or kind in thresholds.disabled else detector.detect(run, thresholds):
+            if isinstance(result, BlindSpot):
+                blind_spots[result.sentence] = None
+            else:
+                reported.append(Reported(_finding(run, kind, result), result.headline))
+                claimed.extend(result.waste)
+    waste = once_per_span(claimed)
+    spend = add_up(run.calls, waste)
+    unpriced_models = list(dict.fromkeys(part.model for part in spend if part.unpriced_calls))
+    cost_usd = total(part.cost_usd for part in spend)
+    priced_in_part = any(call.cost_usd is None or call.usage_partial for call in run.calls)
+    summary = RunSummary(
+        run_id=run.spans[0].run_id,
+        start_ns=run.spans[0].start_ns,
+        end_ns=max(span.end_ns for span in run.spans),
+        received_us=max(span.received_us for span in run.spans),
+        analysed_us=analysed_us,
+        hidden=hidden,
+        agent=run.agent,
+        version=next((span.version for span in run.spans if span.version), ""),
+        session_id=run.session_id,
+        source=run.spans[0].source,
+        models=list(dict.fromkeys(part.model for part in spend if part.model)),
+        span_count=len(run.spans),
+        llm_calls=len(run.calls),
+        failed_calls=len(run.failed_calls),
+        tool_calls=len(run.steps),
+        rejections=sum(guard.verdict == "reject" for guard in run.guards),
+        input_tokens=total(part.input_tokens for part in spend),
+        cache_read_tokens=total(part.cache_read_tokens for part in spend),
+        cache_write_tokens=total(part.cache_write_tokens for part in spend),
+        output_tokens=total(part.output_tokens for part in spend),
+        cost_usd=cost_usd,
+        cost_is_lower_bound=cost_usd is not None and priced_in_part,
+        unpriced_models=unpriced_models,
+        calls_without_usage=sum(part.calls_without_usage for part in spend),
+        wasted_tokens=total(part.wasted_tokens for part in spend),
+        wasted_usd=total(part.wasted_usd for part in spend),
+        wasted_seconds=elapsed(waste.values()) if waste else 0.0,
+        verdict="",
+        fix="",
+        stopped_by=run.brakes[-1].subject if run.brakes else "",
+        blind_spots=list(blind_spots),
+        findings=sorted((item.finding for item in reported), key=lambda finding: finding.first_turn),
+        spend=spend,
+        guards=tally_guards(run),
+    )
+    summary.verdict, summary.fix = verdict_and_fix(summary, reported)
+    return summary
+
+
+def _finding(run: Run, kind: str, diagnosis: Diagnosis) -> Finding:
+    turns = [run.turn(span) for span in diagnosis.evidence]
+    subjects = list(dict.fromkeys(diagnosis.subjects))
+    cure = [run.agent, kind, diagnosis.cause if diagnosis.cause_decides_fix else "", *sorted(subjects)]
+    return Finding(
+        kind=kind,
+        cause=diagnosis.cause,
+        summary=diagnosis.summary,
+        fix=diagnosis.fix,
+        fingerprint=digest("\0".join(cure).encode()),
+        span_ids=[span.span_id for span in diagnosis.evidence],
+        first_turn=min(turns),
+        last_turn=max(turns),
+        wasted_tokens=total(part.tokens for part in diagnosis.waste),
+        wasted_usd=total(part.usd for part in diagnosis.waste),
+        wasted_seconds=elapsed(diagnosis.waste),
+        estimated=diagnosis.estimated,
+        subjects=subjects,
+        **diagnosis.details,
+    )

@@ -1,0 +1,64 @@
+"""A run's findings as one sentence, and what to change first."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from spinwatch_queries import units
+from spinwatch_queries.analysis.waste import total
+from spinwatch_queries.summary import Finding, RunSummary
+
+_MOST_CLAUSES = 2
+
+
+class Reported(NamedTuple):
+    finding: Finding
+    headline: str
+
+
+def verdict_and_fix(run: RunSummary, reported: list[Reported]) -> tuple[str, str]:
+    if not reported:
+        return "", ""
+    by_cure = defaultdict(list)
+    for item in reported:
+        by_cure[item.finding.fingerprint].append(item)
+    worst = sorted(by_cure.values(), key=_weight, reverse=True)[:_MOST_CLAUSES]
+    untold = len(reported) - sum(len(group) if group[0].headline else 1 for group in worst)
+    worst.sort(key=lambda group: min(item.finding.first_turn for item in group))
+    first, *others = map(_clause, worst)
+    sentence = ", and ".join([first, *(clause[0].lower() + clause[1:] for clause in others)])
+    if untold:
+        sentence += f" (plus {units.count(untold, 'other finding')})"
+    if cost := _cost(run):
+        sentence += f", wasting {cost}"
+    fixes = dict.fromkeys(group[0].finding.fix for group in sorted(worst, key=_weight, reverse=True))
+    return sentence[0].upper() + sentence[1:] + ".", " ".join(fixes)
+
+
+def _weight(group: list[Reported]) -> tuple[float, ...]:
+    findings = [item.finding for item in group]
+    return (
+        any(finding.kind == "unsupported_claim" for finding in findings),  # a false "done" outweighs any bill
+        sum(finding.wasted_usd or 0 for finding in findings),
+        sum(finding.wasted_tokens or 0 for finding in findings),
+        sum(finding.wasted_seconds or 0 for finding in findings),
+    )
+
+
+def _clause(group: list[Reported]) -> str:
+    worst = max(group, key=lambda item: _weight([item]))
+    if not worst.headline:
+        return worst.finding.summary.removesuffix(".")
+    tokens = units.tokens(total(item.finding.wasted_tokens for item in group))
+    return worst.headline.replace("{calls}", units.count(len(group), "call")).replace("{tokens}", tokens)
+
+
+def _cost(run: RunSummary) -> str:
+    parts = []
+    if run.wasted_usd:
+        parts.append(f"{units.usd(run.wasted_usd)} of {units.usd(run.cost_usd)}")
+    if run.wasted_seconds and run.wasted_seconds >= 1:
+        duration = "" if parts else f" of {units.seconds((run.end_ns - run.start_ns) / 1e9)}"
+        parts.append(units.seconds(run.wasted_seconds) + duration)
+    if not parts and run.wasted_tokens:
+        parts.append(f"{units.tokens(run.wasted_tokens)} tokens")
+    return " and ".join(parts)
