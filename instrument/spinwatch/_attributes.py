@@ -11,6 +11,7 @@ DECLARED_GUARDS = "spinwatch.guards.declared"  # names, whether or not they ran
 
 # A model call: one span per HTTP attempt
 PROVIDER = "gen_ai.provider.name"
+SERVER = "server.address"
 REQUEST_MODEL = "gen_ai.request.model"
 RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"

@@ -1,0 +1,34 @@
+"""Run a script or a module with its model calls recorded."""
+
+import runpy
+import sys
+from pathlib import Path
+
+USAGE = "usage: python -m spinwatch SCRIPT [ARGS...]\n       python -m spinwatch -m MODULE [ARGS...]"
+
+
+def main() -> int:
+    import spinwatch.auto  # noqa: F401
+
+    match sys.argv[1:]:
+        case ["-h" | "--help"]:
+            print(f"{USAGE}\n\n{__doc__}")
+        case ["-m", module, *arguments]:
+            sys.argv = [module, *arguments]
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        case [script, *arguments] if not script.startswith("-"):
+            if not Path(script).exists():
+                print(f"spinwatch: no such file: {script}", file=sys.stderr)
+                return 2
+            sys.argv = [script, *arguments]
+            if not sys.flags.safe_path:
+                sys.path[0] = str(Path(script).resolve().parent)
+            runpy.run_path(script, run_name="__main__")
+        case _:
+            print(USAGE, file=sys.stderr)
+            return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

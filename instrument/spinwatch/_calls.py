@@ -1,0 +1,135 @@
+"""One attempt to call a model, from its prompt to its span."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from spinwatch import _attributes as attr
+from spinwatch import _loops, _scope, _threads, _tools
+from spinwatch._brakes import stop
+from spinwatch._export import process
+from spinwatch._privacy import TEXT_LIMIT, encodable, scrub, sends_content
+from spinwatch._prompt import Prompt
+from spinwatch._reply import Reply
+from spinwatch._scope import Trace
+from spinwatch._segments import RequestedTool, delivered_result
+from spinwatch._turns import Turn
+
+_TEXTS_LIMIT = 1_000_000  # characters of prompt text on one span
+_REMEMBERED_TEXTS = 4_000  # beyond those of the current prompt
+
+
+class Call:
+    def __init__(self, prompt: Prompt, provider: str) -> None:
+        process.prepare()
+        self._prompt, self._provider = prompt, provider
+        enclosing = _scope.current()
+        self._turns = _loops.turns_of(enclosing)
+        self._turn = Turn(prompt, _threads.caller_left())
+        self._scope, self._previous = _loops.place_call(self._turn, prompt, enclosing)
+        _tools.record_delivered(self._scope, prompt, self._turn, self._previous)
+        self.span = self._scope.start(f"chat {prompt.model}".strip(), _describe_prompt(prompt, provider))
+        self.span.attributes.setdefault(attr.CONVERSATION, prompt.session)
+
+    def apply_brakes(self) -> None:
+        for brakes in self._scope.brakes:
+            if tripped := brakes.tripped():
+                if tripped[0] not in brakes.reported:
+                    brakes.reported.add(tripped[0])
+                    self._scope.note_brake(*tripped)
+                self._turn.answered(None, time.time_ns())
+                raise stop(*tripped)
+
+    def end(self, reply: Reply | None, end_ns: int | None = None) -> None:
+        """Mark the span failed first, if the attempt was."""
+        end_ns = end_ns or time.time_ns()
+        attributes = self.span.attributes
+        if reply and reply.error and self.span.error is None:
+            self.span.fail(*reply.error)
+        self._turn.answered(reply if self.span.error is None else None, end_ns)
+        if self._previous:
+            self._turns.discard(self._previous)
+        if reply:
+            attributes |= _describe_reply(reply)
+            for brakes in self._scope.brakes:
+                brakes.note_reply(reply, reply.model or self._prompt.model, self._provider)
+        if sends_content():
+            attributes[attr.TEXTS] = _unsent_texts(self._prompt, self._scope.trace)
+            attributes[attr.OUTPUT_MESSAGES] = _output_messages(reply) if reply else None
+        self._scope.finish(self.span, end_ns)
+
+
+def _json(value: object) -> str | None:
+    return msgspec.json.encode(value).decode() if value else None
+
+
+def _describe_prompt(prompt: Prompt, provider: str) -> dict[str, Any]:
+    results = [delivered_result(encodable(str(result.id)), result.text) for result in prompt.results]
+    return {
+        attr.OPERATION: "chat",
+        attr.PROVIDER: provider,
+        attr.REQUEST_MODEL: prompt.model or None,
+        attr.PREVIOUS_RESPONSE_ID: prompt.previous_response_id,
+        attr.SEGMENTS: " ".join(prompt.ids) or None,
+        attr.SETTINGS_HASH: prompt.settings,
+        attr.OFFERED_TOOLS: prompt.tool_names,
+        attr.DELIVERED_RESULTS: _json(results),
+        attr.CACHE_REQUESTED: prompt.cache_requested,
+        attr.CACHE_TTL_SECONDS: prompt.cache_ttl_seconds,
+    }
+
+
+def _describe_reply(reply: Reply) -> dict[str, Any]:
+    counted = reply.input_tokens is not None or reply.output_tokens is not None
+    requested = [RequestedTool(encodable(str(call.id)), encodable(str(call.name))) for call in reply.calls]
+    return {
+        attr.RESPONSE_ID: reply.id and str(reply.id),
+        attr.RESPONSE_MODEL: reply.model and str(reply.model),
+        attr.FINISH_REASONS: [str(reply.finish_reason or "error")],
+        attr.INPUT_TOKENS: reply.input_tokens,
+        attr.OUTPUT_TOKENS: reply.output_tokens,
+        attr.CACHE_READ_TOKENS: reply.cache_read_tokens,
+        attr.CACHE_WRITE_TOKENS: reply.cache_write_tokens,
+        attr.LONG_CACHE_WRITE_TOKENS: reply.long_cache_write_tokens,
+        attr.REASONING_TOKENS: reply.reasoning_tokens,
+        attr.USAGE_PARTIAL: (counted and not reply.finish_reason) or None,
+        attr.REPORTED_COST: None if reply.cost_usd is None else float(reply.cost_usd),
+        attr.PREFILL_SECONDS: None if reply.prefill_seconds is None else float(reply.prefill_seconds),
+        attr.CACHE_MISS_REASON: reply.cache_miss_reason and str(reply.cache_miss_reason),
+        attr.COMPACTED: reply.compacted or None,
+        attr.REQUESTED_TOOLS: _json(requested),
+    }
+
+
+def _output_messages(reply: Reply) -> str | None:
+    parts = [{"type": "text", "content": scrub(reply.text)}] if reply.text else []
+    limit = min(TEXT_LIMIT, _TEXTS_LIMIT // (len(reply.calls) + 1))
+    for call in reply.calls:
+        names = {"id": encodable(str(call.id)), "name": encodable(str(call.name))}
+        parts.append({"type": "tool_call", **names, "arguments": scrub(call.arguments, limit)})
+    return _json([{"role": "assistant", "parts": parts}] if parts else None)
+
+
+def _unsent_texts(prompt: Prompt, trace: Trace) -> str | None:
+    """Each segment's text goes once in a run, and again if spans were lost since."""
+    if trace.losses != process.losses():
+        trace.losses, trace.sent_texts = process.losses(), set()
+    elif len(trace.sent_texts) > len(prompt.ids) + _REMEMBERED_TEXTS:
+        trace.sent_texts = trace.sent_texts.intersection(prompt.ids)
+    sent = trace.sent_texts
+    texts = {id_: prompt.message(index).readable() for index, id_ in enumerate(prompt.ids) if id_ not in sent}
+    sent.update(texts)
+    limit = _fair_limit(sorted(map(len, texts.values())))
+    return _json({id_: scrub(text, limit) for id_, text in texts.items()})
+
+
+def _fair_limit(lengths: list[int]) -> int:
+    """The highest cap under which texts of these ascending lengths fit on one span."""
+    room = _TEXTS_LIMIT
+    for index, length in enumerate(lengths):
+        share = room // (len(lengths) - index)
+        if length > share:
+            return min(share, TEXT_LIMIT)
+        room -= length
+    return TEXT_LIMIT

@@ -1,0 +1,144 @@
+"""Reads a copy of one HTTP exchange with a model. It knows nothing of the client that carries it."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from spinwatch import _attributes as attr
+from spinwatch._calls import Call
+from spinwatch._export import process
+from spinwatch._formats import FORMATS, Format
+from spinwatch._privacy import MASK
+from spinwatch._reply import error_in
+from spinwatch._safety import contained, warn_once
+
+REPLY_LIMIT = 64_000_000  # bytes
+
+_PROVIDERS = {
+    "openai.azure.com": "azure.ai.openai",
+    "cognitiveservices.azure.com": "azure.ai.openai",
+    "services.ai.azure.com": "azure.ai.inference",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "api.anthropic.com": "anthropic",
+    "openrouter.ai": "openrouter",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.x.ai": "x_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.moonshot.ai": "moonshot_ai",
+    "api.together.xyz": "together",
+    "api.fireworks.ai": "fireworks",
+    "api.cerebras.ai": "cerebras",
+}
+# msgspec refuses half a surrogate pair. The first two branches step over what only looks like one.
+_LONE_SURROGATE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.I)
+
+
+def format_of(method: str, path: str) -> Format | None:
+    return next((wire for wire in FORMATS if wire.PATH.search(path)), None) if method == "POST" else None
+
+
+class Exchange:
+    def __init__(self, wire: Format, call: Call, secrets: Iterable[str]) -> None:
+        self.call = call
+        self._wire = wire
+        self._secrets = secrets
+        self._status = 0
+        self._streamed = self._ended = False
+        self._decode: Callable[[bytes], bytes] = bytes
+        self._chunks: list[bytes] = []
+        self._size = self._first_ns = self._last_ns = 0
+
+    @classmethod
+    def begin(cls, wire: Format, host: str, path: str, body: bytes, secrets: Iterable[str]) -> "Exchange | None":
+        """None if the body shows that this is no model call. `secrets` are read only to keep them out of an error."""
+        try:
+            try:
+                prompt = wire.read_prompt(body, path)
+            except msgspec.DecodeError:
+                prompt = wire.read_prompt(_LONE_SURROGATE.sub(lambda match: match[1] or b"?", body), path)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+        provider = next((name for domain, name in _PROVIDERS.items() if host.endswith(domain)), wire.PROVIDER)
+        call = Call(prompt, provider)
+        call.span.remote = True
+        call.span.attributes[attr.SERVER] = host
+        return cls(wire, call, secrets)
+
+    def respond(self, status: int, content_type: str, decode: Callable[[bytes], bytes]) -> None:
+        self._status, self._decode, self._last_ns = status, decode, time.time_ns()
+        self._streamed = "event-stream" in content_type or "ndjson" in content_type
+        process.unfinished.add(self.end)
+
+    def feed(self, chunk: bytes) -> None:
+        self._last_ns = time.time_ns()
+        self._first_ns = self._first_ns or self._last_ns
+        self._size += len(chunk)
+        if self._size <= REPLY_LIMIT and not self._ended:
+            self._chunks.append(bytes(chunk))
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Ends at the last chunk, however much later the stream is closed or collected."""
+        if self._ended:
+            return
+        self._ended = True
+        process.unfinished.discard(self.end)
+        span, reply = self.call.span, None
+        try:
+            with contained("reading a model's reply"):
+                span.fail_with(error)
+                events = self._events()
+                if self._status >= 300:
+                    span.fail(str(self._status), self._hide_secrets((error_in(events[0]) if events else None) or ()))
+                elif self._status:
+                    reply = self._wire.read_reply(events)
+                    reply.error = reply.error and (reply.error[0], self._hide_secrets(reply.error))
+                    if self._streamed and self._first_ns:
+                        span.attributes[attr.FIRST_CHUNK_SECONDS] = (self._first_ns - span.start_ns) / 1e9
+        finally:
+            with contained("recording a model call"):
+                self.call.end(reply, None if error else self._last_ns)
+            del self.call  # it holds the prompt, and a response may be kept for long
+
+    def _hide_secrets(self, error: tuple[str, ...]) -> str:
+        """Providers quote a wrong key in their error."""
+        message = ": ".join(error)
+        for secret in self._secrets:
+            message = message.replace(secret, MASK) if len(secret) >= 8 else message
+        return message
+
+    def _events(self) -> list[dict[str, Any]]:
+        if self._size > REPLY_LIMIT:
+            warn_once("reply", f"a reply of over {REPLY_LIMIT:,} bytes was read only in part")
+        body, self._chunks = self._decode(b"".join(self._chunks)), []
+        return parse_events(body)
+
+
+def parse_events(body: bytes) -> list[dict[str, Any]]:
+    """The JSON objects of a body, a JSON array, server-sent events or JSON Lines, without one that was cut short."""
+    documents = [body]
+    if not body.lstrip().startswith((b"{", b"[")):
+        blocks = re.split(rb"\r\n\r\n|\n\n|\r\r", body)
+        documents = [b"\n".join(line[5:] for line in block.splitlines() if line[:5] == b"data:") for block in blocks]
+    events: list[Any] = []
+    for document in documents:
+        if not _parse_into(events, document):
+            for line in document.splitlines():
+                _parse_into(events, line)
+    return [event for event in events if isinstance(event, dict)]
+
+
+def _parse_into(events: list[Any], document: bytes) -> bool:
+    # The standard library's parser takes NaN and lone surrogates, as the SDKs do.
+    with suppress(ValueError, RecursionError):
+        value = json.loads(document.decode(errors="replace"))
+        events += value if isinstance(value, list) else [value]
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""Takes finished spans out of the process, on a thread of its own."""

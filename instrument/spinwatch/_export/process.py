@@ -1,0 +1,92 @@
+"""This process's outbox: opened at the first span, and emptied however the process ends."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+
+from spinwatch._export.outbox import Outbox
+from spinwatch._safety import contained
+from spinwatch._span import Span
+
+unfinished: set[Callable[[], None]] = set()  # each ends a span that is still open
+
+_outbox: Outbox | None = None
+_opened = False
+_gave_up = False
+_opening = threading.RLock()
+
+
+def prepare() -> None:
+    """Load the exporter, on the agent's thread: importing from another thread could race the agent's own imports."""
+    global _outbox, _opened
+    if _opened:
+        return
+    with _opening:
+        if _opened:
+            return
+        with contained("starting the exporter"):
+            try:
+                from spinwatch._export.destinations import from_environment
+
+                if destination := from_environment():
+                    _outbox = Outbox(destination)
+                    _flush_at_exit()
+            finally:
+                _opened = True
+
+
+def submit(span: Span) -> None:
+    prepare()
+    if _outbox:
+        _outbox.put(span)
+
+
+def losses() -> int:
+    """Grows whenever spans are dropped."""
+    return _outbox.losses if _outbox else 0
+
+
+def flush() -> bool:
+    """Send what has been recorded, and say whether it arrived. Gives up on a silent collector after 1.5 s.
+
+    This happens every second and at exit. Call it where a process is frozen or killed instead, as on AWS Lambda.
+    """
+    return _outbox.flush() if _outbox else True
+
+
+def _close() -> None:
+    global _gave_up
+    for finish in list(unfinished):
+        finish()
+    _gave_up = _gave_up or not flush()
+
+
+def _flush_at_exit() -> None:
+    atexit.register(_close)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        from multiprocessing.util import Finalize
+
+        # A forked worker skips atexit, and leaving `with Pool()` ends the workers by SIGTERM.
+        Finalize(None, _close, exitpriority=0)
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, _close_and_die)
+
+
+def _close_and_die(number: int, _frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    _close()
+    signal.raise_signal(number)
+
+
+def _forget_parent() -> None:
+    global _outbox, _opened, _opening
+    _outbox, _opened, _opening = None, False, threading.RLock()
+    unfinished.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)

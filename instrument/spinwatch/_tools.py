@@ -1,0 +1,166 @@
+"""Tool steps: timed where they run, or else read from the next prompt."""
+
+import inspect
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast, overload
+
+from spinwatch import _attributes as attr
+from spinwatch import _loops
+from spinwatch._privacy import scrub, sends_content
+from spinwatch._progress import fingerprint
+from spinwatch._prompt import Prompt, ToolCall, ToolResult
+from spinwatch._safety import contained
+from spinwatch._scope import Scope
+from spinwatch._span import Span
+from spinwatch._turns import Turn
+from spinwatch._values import as_text
+from spinwatch._wrapping import UNKNOWN, End, name_of, watched
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPAQUE = re.compile(r'"<[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>"')  # a default repr, which says nothing
+
+
+class ToolScope(Scope):
+    """Starts a tool's span. The parent defaults to the current scope, or the bare loop that asked for the tool."""
+
+    def __init__(self, name: str, arguments: object, *, call_id: str = "", parent: Scope | None = None) -> None:
+        self._call = ToolCall(call_id, name, as_text(arguments))
+        parent, turn = _loops.locate(parent, lambda turn: any(map(self._is_request, turn.unclaimed)))
+        super().__init__(parent)
+        if turn and not call_id:
+            self._claim(turn)
+        self._span = _start(self, self._call, self.opened_ns)
+        self.span_id = self._span.span_id
+        self.trace.timed_tools.append((name, self._call.id, self.opened_ns))
+
+    def end(self, result: object = UNKNOWN, error: BaseException | None = None, *, failed: bool = False) -> None:
+        """`failed` is for a tool that returned its error as the result."""
+        if self.closed:
+            return
+        self.close()
+        with contained("ending a tool span"):
+            self._span.fail_with(error)
+            text = None if result is UNKNOWN else as_text(result)
+            if text is None and self._span.error:
+                text = f"{type(error).__name__}: {error}"
+            elif text and _OPAQUE.fullmatch(text):
+                text = None
+            if failed and not self._span.error:
+                self._span.fail("tool_error")
+            self._span.attributes[attr.RESULT_CHARS] = len(result) if isinstance(result, str) else None
+            _finish(self, self._span, self._call, text)
+
+    def _is_request(self, request: ToolCall) -> bool:
+        if self._call.id:
+            return request.id == self._call.id
+        with suppress(ValueError):
+            return request.name == self._call.name and json.loads(request.arguments) == json.loads(self._call.arguments)
+        return False
+
+    def _claim(self, turn: Turn) -> None:
+        """Take the id of the model's request, which links this span to the result that the model gets."""
+        named = [request for request in turn.unclaimed if request.name == self._call.name]
+        for request in [*filter(self._is_request, named), *named]:
+            with suppress(ValueError):  # a tool in another thread took it first
+                turn.unclaimed.remove(request)
+                self._call.id = request.id
+                return
+
+
+def _start(scope: Scope, call: ToolCall, start_ns: int) -> Span:
+    attributes = {attr.OPERATION: "execute_tool", attr.TOOL_NAME: call.name, attr.TOOL_CALL_ID: call.id or None}
+    return scope.start(f"execute_tool {call.name}", attributes, start_ns)
+
+
+def _finish(scope: Scope, span: Span, call: ToolCall, result: str | None, end_ns: int | None = None) -> None:
+    step = fingerprint(call.arguments, result, failed=span.error is not None)
+    span.attributes[attr.FINGERPRINT] = step or None
+    if sends_content():
+        span.attributes[attr.TOOL_ARGUMENTS] = scrub(call.arguments)
+        span.attributes[attr.TOOL_RESULT] = None if result is None else scrub(result)
+    for brakes in scope.brakes:
+        brakes.note_step(call.name, step, scope.trace.state or "")
+    scope.finish(span, end_ns)
+
+
+def record_delivered(scope: Scope, prompt: Prompt, turn: Turn, previous: Turn | None) -> None:
+    """Make a span of each new result in the prompt that no timed tool accounts for."""
+    same_position = previous and previous.position == turn.position and not (previous.session and previous.requests)
+    known = previous.result_count if previous and same_position else 0
+    requests = list(prompt.last_answer.calls or (previous.requests if previous else ()))
+    steps = [(_request_for(result, requests), result) for result in prompt.results][known:]
+    if previous:
+        previous.unclaimed = []
+    steps = _untimed(steps, scope, prompt, since_ns=previous.started_ns if previous else 0)
+    if not steps:
+        return
+    # Only the gap between the two calls is known, so the steps share it equally.
+    began = previous.ended_ns if previous and previous.ended_ns else turn.started_ns - 1000 * len(steps)
+    share = max(turn.started_ns - began, 0) // len(steps)
+    for index, (call, result) in enumerate(steps):
+        span = _start(scope, call, began + index * share)
+        if result.failed:
+            span.fail("tool_error")
+        _finish(scope, span, call, result.text, span.start_ns + share)
+
+
+def _request_for(result: ToolResult, requests: list[ToolCall]) -> ToolCall:
+    for request in requests:
+        if request.id == result.id if request.id and result.id else result.name in ("", request.name):
+            requests.remove(request)
+            return request
+    return ToolCall(result.id, result.name or "unknown", "")
+
+
+Step = tuple[ToolCall, ToolResult]
+
+
+def _untimed(steps: list[Step], scope: Scope, prompt: Prompt, since_ns: int) -> list[Step]:
+    timed = scope.trace.timed_tools
+    tests: list[Callable[[ToolCall, str, str], bool]] = [
+        lambda call, name, call_id: call.id == call_id != "",
+        lambda call, name, call_id: call.name == name and not (call.id and call_id),
+        # The function may go by another name than the tool, as a dispatcher does.
+        lambda call, name, call_id: not call_id and name not in (prompt.tool_names or ()),
+    ]
+    for same in tests:
+        left = []
+        for step in steps:
+            match = next((t for t in list(timed) if t[2] >= since_ns and same(step[0], t[0], t[1])), None)
+            if match is None:
+                left.append(step)
+            else:
+                with suppress(ValueError):
+                    timed.remove(match)
+        steps = left
+    return steps
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, name: str) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, *, name: str | None = None) -> Any:
+    """Time a tool and record its arguments and result. `name` is for a function that the model knows by another."""
+    if function is None:
+        return partial(tool, name=name)
+    tool_name = name or name_of(function)
+    positional: list[str] = []
+    with suppress(TypeError, ValueError):  # some built-ins have no signature
+        positional = [p.name for p in inspect.signature(function).parameters.values() if p.kind < p.VAR_POSITIONAL]
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any], unbroken: bool) -> End:
+        arguments = {key: value for key, value in zip(positional, args, strict=False) if key not in ("self", "cls")}
+        if rest := args[len(positional) :]:
+            arguments["args"] = rest
+        scope = ToolScope(tool_name, arguments | kwargs)
+        if unbroken:
+            scope.activate()
+        return scope.end
+
+    return cast(F, watched(function, begin))
