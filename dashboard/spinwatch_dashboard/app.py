@@ -10,14 +10,15 @@ from streamlit.web import bootstrap
 from spinwatch_dashboard import theme
 from spinwatch_dashboard.context import Context, provide
 from spinwatch_dashboard.navigation import show_current_page
+from spinwatch_dashboard.widgets import empty
 
 OPTIONS = {
     "browser.gatherUsageStats": False,
     "client.allowedOrigins": [],
-    "client.showErrorDetails": "type",  # a message could quote trace text, and Streamlit renders some as Markdown
-    "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
     "global.developmentMode": False,
+    "global.disableWidgetStateDuplicationWarning": True,  # the address sets every widget
+    "logger.enableRich": False,
     "logger.level": "warning",
     "runner.postScriptGC": False,  # a full collection after every click would stall the collector in this process
     "server.fileWatcherType": "none",
@@ -30,9 +31,15 @@ CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; 
 def create_app(context: Context) -> st.App:
     provide(context)
     # Streamlit asks outside hosts for this machine's addresses when a WebSocket comes from another origin.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options(OPTIONS | theme.OPTIONS)
-    return st.App(show_current_page, middleware=[Middleware(_this_host_only)])
+    return st.App(show_current_page, middleware=[Middleware(_this_host_only)], on_script_error=_apologise)
+
+
+def _apologise(error: Exception) -> bool:
+    """In place of Streamlit's own report, which can render trace text quoted by an error as Markdown."""
+    empty("This page failed", f"This is a bug in spinwatch ({type(error).__name__}). The server's log has the details.")
+    return True
 
 
 def _this_host_only(app: ASGIApp) -> ASGIApp:

@@ -8,11 +8,11 @@ from itertools import groupby
 import streamlit as st
 
 from spinwatch_dashboard import clock, context, pages, theme, url
+from spinwatch_dashboard.live import reload_on_change
 from spinwatch_dashboard.markup import show
 from spinwatch_dashboard.widgets import aside, badge, empty, notice
 from spinwatch_queries.errors import StoreUnavailable, UserError
-
-RETRY_SECONDS = 5
+from spinwatch_queries.reads.scope import last_analysis
 
 
 @cache
@@ -31,15 +31,18 @@ def show_current_page() -> None:
     st.set_page_config(f"{page.title} · spinwatch", theme.asset("icon.svg"), "wide", initial_sidebar_state=200)
     st.html(theme.style_sheet())
     _menu(routes)
-    st.session_state["path"] = page.path
-    st.session_state["notices"] = st.container(key="notices")
+    ignored = url.begin(page.path)
+    notices = st.container(key="notices")
     try:
         chosen.run()
-    except StoreUnavailable:
-        empty("The store is down", "ClickHouse cannot be reached. This page comes back by itself when it can.")
-        _retry(clock.now_ns())
+    except StoreUnavailable as error:
+        empty("The store is down", "This page comes back by itself when the store does.", aside(str(error)))
+        reload_on_change(lambda: last_analysis(context.current().store), None, every_seconds=3)
     except UserError as error:
         notice(str(error), tone="warn")
+    with notices:
+        for name, value in ignored.items():
+            notice(f"The address has {name}={value[:80]}, which matches nothing here, so it was ignored.", tone="warn")
 
 
 def _menu(routes: dict[pages.Page, st.Page]) -> None:
@@ -54,9 +57,3 @@ def _menu(routes: dict[pages.Page, st.Page]) -> None:
         with st.container(key="colophon"):
             show(badge("Demo data", "new") if context.current().demo else None, aside(f"Times in {clock.zone().key}"))
             st.html(f"<script>{theme.asset('links.js')}</script>", unsafe_allow_javascript=True)
-
-
-@st.fragment(run_every=RETRY_SECONDS)
-def _retry(failed_ns: int) -> None:
-    if clock.now_ns() - failed_ns > 1e9:
-        st.rerun()

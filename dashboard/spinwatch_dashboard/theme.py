@@ -1,7 +1,7 @@
 """One colour per concept, for charts and the style sheet alike.
 
 The hues follow the Okabe-Ito set, which colour-blind readers can tell apart, at a lightness that shows on both
-backgrounds. Blues are useful work; every other hue is one kind of waste.
+backgrounds. Blues and greys are useful work, amber is waste in general, and each other hue is one kind of it.
 """
 
 from functools import cache
@@ -12,11 +12,12 @@ COLOURS = {
     "written": "#56b4e9",
     "new": "#2f74c0",
     "output": "#7a8494",
-    "useful": "#8fb4d6a0",
+    "useful": "#8a8f9955",
     "waste": "#e0a020",
     "cache_reread": "#e0662b",
     "rejection_spiral": "#bf5fa6",
     "no_progress": "#119c82",
+    "stalled": "#119c8238",
     "other": "#8a8f99",
 }
 
@@ -59,4 +60,4 @@ def asset(name: str) -> str:
 def style_sheet() -> str:
     variables = COLOURS | {name: f"light-dark({_LIGHT[name]}, {_DARK[name]})" for name in _LIGHT}
     declarations = "".join(f"--{name}: {colour};" for name, colour in variables.items())
-    return f"<style>.stApp {{{declarations}}}\n{asset('style.css')}</style>"
+    return f"<style>.sw, .stApp {{{declarations}}}\n{asset('style.css')}</style>"

@@ -1,13 +1,23 @@
 """Filters and selections live in the address, and only there, so every view can be linked to and gone back to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
+from math import ceil
+from typing import Literal, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
 
-from spinwatch_dashboard.widgets import notice
-
 CARRIED = ("time", "agent")  # these filters follow the reader from page to page
+
+Item = TypeVar("Item")
+
+
+def begin(path: str) -> dict[str, str]:
+    """Call before drawing a page. The result fills with the parameters that the page could not use."""
+    ignored: dict[str, str] = {}
+    st.session_state.update(path=path, ignored=ignored)
+    return ignored
 
 
 def get(name: str) -> str:
@@ -32,24 +42,27 @@ def update(**changes: object) -> None:
     st.query_params.from_dict({name: str(value) for name, value in values.items() if value not in (None, "")})
 
 
-def one_of(name: str, options: Mapping[str, str], default: str) -> str:
-    value = get(name) or default
-    if value in options:
+def one_of(name: str, options: Container[str], default: str) -> str:
+    value = get(name)
+    if value and value in options:
         return value
-    _report(name)
+    if value:
+        _ignore(name)
     return default
 
 
-def number(name: str, highest: int, default: int = 1) -> int:
+def number(name: str, highest: int = 10**9, default: int = 1) -> int:
     value = get(name)
     if value.isdecimal() and len(value) < 10 and 1 <= int(value) <= highest:
         return int(value)
     if value:
-        _report(name)
+        _ignore(name)
     return default
 
 
-def select(label: str, name: str, options: Mapping[str, str], default: str = "", width: int = 180) -> str:
+def select(
+    label: str, name: str, options: Mapping[str, str], default: str = "", width: int | Literal["stretch"] = 180
+) -> str:
     """A drop-down of values and their labels. Streamlit shows these labels as plain text."""
     key = _follow(name, value := one_of(name, options, default))
     st.selectbox(
@@ -65,7 +78,7 @@ def select(label: str, name: str, options: Mapping[str, str], default: str = "",
     return value
 
 
-def switch(label: str, name: str, options: Mapping[str, str], default: str) -> str:
+def switch(label: str, name: str, options: Mapping[str, str], default: str, resets: Sequence[str] = ()) -> str:
     """A row of buttons. Their labels are Markdown, so they must be our own words."""
     key = _follow(name, value := one_of(name, options, default))
     st.segmented_control(
@@ -75,7 +88,7 @@ def switch(label: str, name: str, options: Mapping[str, str], default: str) -> s
         required=True,
         key=key,
         on_change=_store,
-        args=(name, key),
+        args=(name, key, *resets),
         label_visibility="collapsed",
     )
     return value
@@ -95,6 +108,13 @@ def search(label: str, name: str) -> str:
     return get(name).strip()
 
 
+def paged(items: Sequence[Item], size: int, focus: int = 0) -> tuple[Sequence[Item], Callable[[], None]]:
+    """The items on the chosen page, by default the one with `items[focus]`, and a function to draw the pager."""
+    pages = ceil(len(items) / size)
+    page = number("page", max(pages, 1), focus // size + 1)
+    return items[(page - 1) * size : page * size], partial(pager, pages, page)
+
+
 def pager(pages: int, current: int) -> None:
     """Sets the `page` parameter, which any other control resets."""
     if pages > 1:
@@ -108,10 +128,9 @@ def _follow(name: str, value: object) -> str:
     return key
 
 
-def _store(name: str, key: str) -> None:
-    update(**{"page": None, name: st.session_state[key]})
+def _store(name: str, key: str, *resets: str) -> None:
+    update(**dict.fromkeys(["page", *resets]) | {name: st.session_state[key]})
 
 
-def _report(name: str) -> None:
-    with st.session_state["notices"]:
-        notice(f"The address has {name}={get(name)[:80]}, which matches nothing here, so it was ignored.", tone="warn")
+def _ignore(name: str) -> None:
+    st.session_state["ignored"][name] = get(name)

@@ -1,0 +1,79 @@
+"""The lists that the pages about one kind of finding share."""
+
+from collections.abc import Sequence
+
+import msgspec
+import polars as pl
+
+from spinwatch_dashboard import clock, url, words
+from spinwatch_dashboard.filters import View
+from spinwatch_dashboard.markup import show, tag
+from spinwatch_dashboard.widgets import aside, bar, link, section, table
+from spinwatch_queries import units
+from spinwatch_queries.reads import findings, waste
+from spinwatch_queries.reads.findings import Group
+
+WASTE_HEADERS = ["Time", "Spend", "Tokens"]
+LISTED_RUNS = 8
+
+
+def total(groups: Sequence[Group]) -> waste.Waste:
+    return waste.total(pl.DataFrame(msgspec.to_builtins(groups), infer_schema_length=None))
+
+
+def causes(header: str, kind: str, groups: Sequence[Group]) -> None:
+    most = max(group.findings for group in groups)
+    rows = (
+        [
+            words.run_link(words.cause(group.key), group.worst_run_id),
+            bar({kind: group.findings}, most),
+            f"{group.findings:,}",
+            f"{group.runs:,}",
+            *words.waste_amounts(group),
+        ]
+        for group in groups
+    )
+    table([header, "", "Count", "Runs", *WASTE_HEADERS], rows, numeric=range(2, 7))
+
+
+def worst_runs(view: View, kind: str, noun: str) -> None:
+    section("Worst runs", "each opens at its evidence")
+    rows = (
+        [
+            [
+                words.run_link(tag("b", words.agent(run.agent, run.version)), run.run_id, turn=run.first_turn or None),
+                tag("div", run.summary),
+                aside(clock.when(run.start_ns), units.count(run.findings, noun), words.alert_link(kind, run.agent)),
+            ],
+            *words.waste_amounts(run),
+        ]
+        for run in findings.worst_runs(view.store, view.scope, kind, LISTED_RUNS)
+    )
+    table(["Run", *WASTE_HEADERS], rows, numeric=range(1, 4))
+    show(link(f"All runs with a {noun}", url.to("runs", finding=kind, sort="waste")))
+
+
+def fixes(view: View, limit: int) -> None:
+    """Findings that one change would cure, and that change."""
+    with_versions = {entry.agent for entry in view.agents if entry.versions > 1}
+    rows = (
+        [
+            [
+                words.kind_badge(example.kind),
+                tag("b", words.agent(example.agent)),
+                tag("div", example.fix),
+                aside(
+                    link(units.count(group.runs, "run"), url.to("runs", fix=group.key, sort="waste")),
+                    f"last seen {clock.when(group.last_ns).replace('Today', 'today')}",
+                    words.run_link("Evidence", example.run_id, turn=example.first_turn or None),
+                    link("Compare versions", url.to("compare", agent=example.agent))
+                    if example.agent in with_versions
+                    else None,
+                    words.alert_link(example.kind, example.agent),
+                ),
+            ],
+            *words.waste_amounts(group),
+        ]
+        for group, example in findings.by_fix(view.store, view.scope, limit)
+    )
+    table(["Fix", *WASTE_HEADERS], rows, numeric=range(1, 4))

@@ -1,0 +1,61 @@
+"""How much of the prompts the cache served, and why it missed."""
+
+import polars as pl
+
+from spinwatch_dashboard import finding_lists, timeline, words
+from spinwatch_dashboard.filters import open_view
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.widgets import aside, bar, empty, legend, section, stats, table
+from spinwatch_queries import units
+from spinwatch_queries.reads import findings, spend
+
+KIND = "cache_reread"
+LISTED = 8
+PARTS = {"cached": "Cached", "new": "Not cached"}
+
+
+def cache() -> None:
+    if not (view := open_view("Cache", "Prompt tokens that the model had to read again, and why")):
+        return
+    over_time, agents = spend.cache_use(view.store, view.scope)
+    causes = findings.by_cause(view.store, view.scope, KIND)
+    total = spend.add_up(over_time).row(0, named=True)
+    stats(
+        ("Hit rate", words.amount(words.percent, _hit_rate(total)), None),
+        *words.waste_stats(finding_lists.total(causes)),
+    )
+    if causes:
+        section("Misses by cause", "each opens its worst run")
+        finding_lists.causes("Cause", KIND, causes)
+        finding_lists.worst_runs(view, KIND, "re-read")
+    else:
+        empty("No avoidable cache misses", f"None found in {units.count(view.runs, 'run')}.")
+    if total["reported"]:
+        _hit_rates(agents)
+        period = timeline.period_for(*view.extent_ns, timeline.QUARTER_HOUR)
+        section("Prompt tokens", f"per {period.name}, from calls that report their cache use")
+        periods = timeline.by_period(over_time, period).with_columns(new=pl.col("reported") - pl.col("cached"))
+        timeline.stacked_bars(periods, period, PARTS, timeline.TOKENS)
+
+
+def _hit_rate(use: dict[str, int]) -> float | None:
+    return (use["cached"] or 0) / use["reported"] if use["reported"] else None
+
+
+def _hit_rates(agents: pl.DataFrame) -> None:
+    section("Hit rate by agent", f"the {LISTED} that read most" if len(agents) > LISTED else None)
+    rows = (
+        [
+            words.agent(use["agent"]),
+            bar({"cached": use["cached"], "new": use["reported"] - (use["cached"] or 0)}, use["reported"])
+            if use["reported"]
+            else aside("Its calls report no cache use"),
+            words.amount(words.percent, _hit_rate(use)),
+            words.amount(units.tokens, use["prompt"]),
+        ]
+        for use in agents.sort("prompt", descending=True, nulls_last=True).head(LISTED).iter_rows(named=True)
+    )
+    table(["Agent", legend(PARTS), "Hit rate", "Prompt tokens"], rows, numeric=[2, 3])
+
+
+PAGE = Page("Cache", "cache", "cached", 21, cache)

@@ -1,0 +1,101 @@
+"""Rejection spirals, and the health of each guard."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import streamlit as st
+
+from spinwatch_dashboard import clock, finding_lists, firings, url, words
+from spinwatch_dashboard.filters import View, open_view
+from spinwatch_dashboard.markup import Content, tag
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.widgets import aside, badge, empty, link, section, stats, table
+from spinwatch_queries import units
+from spinwatch_queries.marks import marks_of
+from spinwatch_queries.reads import findings, guards
+
+KIND = "rejection_spiral"
+PAGE_SIZE = 6
+
+
+def spirals_and_guards() -> None:
+    if not (
+        view := open_view("Spirals and guards", "Where guards kept sending the model back, and if they were right")
+    ):
+        return
+    health = guards.health(view.store, view.scope)
+    if not health:
+        advice = [
+            "Mark a check with ",
+            tag("code", "@spinwatch.guard"),
+            " to see how often it rejects, and at what cost.",
+        ]
+        empty(f"No guard ran in {units.count(view.runs, 'run')}", advice)
+        return
+    endings = findings.by_cause(view.store, view.scope, KIND)
+    spirals = sum(group.findings for group in endings)
+    stats(("Spirals", f"{spirals:,}", None), *words.waste_stats(finding_lists.total(endings)))
+    if endings:
+        section("How they ended")
+        finding_lists.causes("Ending", KIND, endings)
+        finding_lists.worst_runs(view, KIND, "spiral")
+    section("Guard health", "precision comes from your own marks")
+    headers = ["Guard", "Checks", "Rejected", "Retries", "Retry time", "Retry spend", "Precision"]
+    table(headers, map(_health_row, health), numeric=range(1, 7))
+    if fired := {
+        guard.name: guard.rejections + guard.modifications
+        for guard in health
+        if guard.rejections or guard.modifications
+    }:
+        _firings(view, fired)
+
+
+def _health_row(guard: guards.Health) -> list[Content]:
+    marked = guard.right + guard.wrong
+    return [
+        [link(tag("b", guard.name), url.to("runs", guard=guard.name)), tag("span.badges", _troubles(guard))],
+        f"{guard.checks:,}",
+        words.percent(guard.rejection_rate) if guard.rejection_rate is not None else None,
+        f"{guard.retries:,}",
+        units.seconds(guard.retry_seconds) if guard.retries else None,
+        words.amount(units.usd, guard.retry_usd, partial=guard.retry_usd_partial) if guard.retries else None,
+        [words.percent(guard.precision), aside(f"{guard.right:,} of {marked:,} right")]
+        if marked
+        else tag("span.muted", "not marked" if guard.rejections or guard.modifications else None),
+    ]
+
+
+def _troubles(guard: guards.Health) -> Iterator[Content]:
+    if not guard.checks:
+        yield badge("Declared, never ran", "waste")
+    elif guard.idle_runs:
+        yield badge(f"Did not run in {guard.idle_runs:,} of {guard.runs:,} runs")
+    if guard.errors:
+        yield badge(f"Crashed {units.count(guard.errors, 'time')}", "waste")
+    if guard.undoes:
+        yield badge(f"Undoes the edits of {', '.join(guard.undoes)}", "waste")
+    if guard.modifications:
+        yield badge(units.count(guard.modifications, "edit"))
+
+
+def _firings(view: View, fired: dict[str, int]) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        section("Was the guard right?", "mark its rejections and edits")
+        guard = url.select("Guard", "guard", {name: name for name in fired}, next(iter(fired)), width=220)
+    pages = ceil(fired[guard] / PAGE_SIZE)
+    page = url.number("page", pages)
+    listed = guards.firings(view.store, view.scope, guard, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+    marks = marks_of(view.store, {firing.run_id for firing in listed})
+    with st.container(gap=None):
+        for firing in listed:
+            evidence = words.run_link("See it in the run", firing.run_id, span=firing.span_id)
+            description = [
+                tag("div.clamp", firing.reason or tag("span.muted", "No reason given")),
+                aside(firings.VERDICTS[firing.verdict], clock.when(firing.start_ns), evidence),
+            ]
+            mark = marks.get((firing.run_id, firing.span_id), "")
+            firings.markable(description, firing.run_id, firing.span_id, guard, mark)
+    url.pager(pages, page)
+
+
+PAGE = Page("Spirals and guards", "guards", "cyclone", 20, spirals_and_guards)

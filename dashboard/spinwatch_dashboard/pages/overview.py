@@ -1,0 +1,78 @@
+"""What was wasted, why, and in which runs."""
+
+import polars as pl
+import streamlit as st
+
+from spinwatch_dashboard import clock, finding_lists, timeline, url, words
+from spinwatch_dashboard.filters import View, open_view
+from spinwatch_dashboard.markup import show, tag
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.widgets import aside, heading, link, section, stats, table
+from spinwatch_queries import units
+from spinwatch_queries.reads import runs, waste
+
+LISTED = 5
+MEASURES = {"runs": "Runs", "time": "Time", "spend": "Spend", "tokens": "Tokens"}
+
+
+def overview() -> None:
+    if not (view := open_view("Overview", live=True)):
+        return
+    period = timeline.period_for(*view.extent_ns)
+    trend = waste.trend(view.store, view.scope, min(period.seconds, timeline.QUARTER_HOUR))
+    total, flagged = int(trend["runs"].sum()), int(trend["flagged_runs"].sum())
+    with view.title:
+        if flagged:
+            heading(f"{flagged:,} of {units.count(total, 'run')} {'needs' if flagged == 1 else 'need'} attention")
+        else:
+            heading(f"No waste found in {units.count(total, 'run')}")
+    cost = words.amount(units.usd, waste.known_sum(trend["cost"]), partial=trend["cost_partial"].any())
+    stats(*words.waste_stats(waste.total(trend.filter(pl.col("flagged_runs") > 0))), ("Total spend", cost, None))
+    if flagged:
+        _worst_runs(view, flagged)
+        section("What to change", "causes grouped by fix; two findings can share the same waste")
+        finding_lists.fixes(view, LISTED)
+    else:
+        show(link("Browse the runs", url.to("runs")))
+    if total:
+        _trend(timeline.by_period(trend, period), period)
+
+
+def _worst_runs(view: View, flagged: int) -> None:
+    section("Worst runs", "by avoidable time and money")
+    worst = runs.page(view.store, view.scope, runs.Selection(finding=runs.ANY_FINDING, sort="waste"), LISTED)
+    rows = (
+        [
+            [
+                words.run_link(tag("b", words.agent(run.agent, run.version)), run.run_id),
+                tag("span.badges", map(words.kind_badge, run.kinds)),
+                tag("div", run.verdict),
+                aside(clock.when(run.start_ns), units.count(run.llm_calls, "turn"), ", ".join(run.models[:2])),
+            ],
+            *words.waste_amounts(run),
+        ]
+        for run in worst.lines
+    )
+    table(["Run", *finding_lists.WASTE_HEADERS], rows, numeric=range(1, 4))
+    if flagged > LISTED:
+        address = url.to("runs", finding=runs.ANY_FINDING, sort="waste")
+        show(link(f"All {flagged:,} runs that need attention", address))
+
+
+def _trend(periods: pl.DataFrame, period: timeline.Period) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        section("Trend", f"per {period.name}")
+        measure = url.switch("Measure", "trend", MEASURES, "runs")
+    if measure == "runs":
+        counts = periods.with_columns(waste="flagged_runs", useful=pl.col("runs") - pl.col("flagged_runs"))
+        timeline.stacked_bars(counts, period, {"waste": "Need attention", "useful": "Nothing found"}, timeline.RUNS)
+        return
+    column, label, unit = {
+        "time": (pl.col("seconds") / 60, "Avoidable minutes", timeline.MINUTES),
+        "spend": (pl.col("usd"), "Avoidable spend", timeline.DOLLARS),
+        "tokens": (pl.col("tokens"), "Avoidable tokens", timeline.TOKENS),
+    }[measure]
+    timeline.stacked_bars(periods.with_columns(waste=column), period, {"waste": label}, unit)
+
+
+PAGE = Page("Overview", "", "space_dashboard", 10, overview)

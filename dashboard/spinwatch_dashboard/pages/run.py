@@ -1,0 +1,91 @@
+"""One run: the verdict and the fix first, then the evidence."""
+
+from collections import Counter
+
+import streamlit as st
+
+from spinwatch_dashboard import clock, context, url
+from spinwatch_dashboard.live import reload_on_change
+from spinwatch_dashboard.markup import tag
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.run_view import conversation, span_detail, steps, turn_chart, turn_detail, verdict, waterfall
+from spinwatch_dashboard.run_view.story import Story, load
+from spinwatch_dashboard.widgets import empty, link, section
+from spinwatch_queries import lookup, units
+from spinwatch_queries.reads.run import RunReader, analysed_at
+
+TURNS_SHOWN = 100
+RECENT_SECONDS = 1800
+VIEWS = {
+    "steps": ("Tool calls", steps),
+    "waterfall": ("Waterfall", waterfall),
+    "conversation": ("Conversation", conversation),
+}
+
+
+def show_run() -> None:
+    store, run_id = context.current().store, url.get("id").strip()
+    browse = link("Browse the runs", url.to("runs"))
+    if not run_id:
+        empty("No run chosen", browse)
+        return
+    seen = analysed_at(store, run_id)
+    # A model can think for many minutes, so a run that has gone quiet is still watched, only less often.
+    recent = not seen or clock.now_ns() / 1e9 - seen / 1e6 < RECENT_SECONDS
+    reload_on_change(lambda: analysed_at(store, run_id), seen, every_seconds=2 if recent else 20)
+    story = load(RunReader(store, lookup.find_run(store, run_id))) if seen else None
+    if not story or not story.run.spans:
+        advice = [
+            "No run has the id ",
+            tag("code", run_id[:64]),
+            ". If it has only just started, it will appear here. ",
+        ]
+        empty("Run not found", advice, browse)
+        return
+    verdict.draw_head(story)
+    span = story.run.by_id.get(url.one_of("span", story.run.by_id, ""))
+    turn = url.number("turn", len(story.run.calls), (span and story.run.turn(span)) or story.first_of_interest())
+    if turn:
+        _turns(story, turn)
+    verdict.draw_findings(story)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        section("Step by step")
+        labels = {name: label for name, (label, _) in VIEWS.items()}
+        view = url.switch("View", "view", labels, "steps" if story.run.steps else "conversation")
+    VIEWS[view][1].draw(story, turn)
+    if span:
+        span_detail.draw(story, span)
+
+
+def _turns(story: Story, turn: int) -> None:
+    count = len(story.run.calls)
+    stretches = [range(first, min(first + TURNS_SHOWN, count + 1)) for first in range(1, count + 1, TURNS_SHOWN)]
+    shown = stretches[(turn - 1) // TURNS_SHOWN]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        section(tag("span", "Turns", id="turns"), "the prompt tokens of each; click a bar for its details")
+        if len(stretches) > 1:
+            _choose_stretch(story, stretches, shown)
+    turn_chart.draw(story, shown, turn)
+    turn_detail.draw(story, turn)
+
+
+def _choose_stretch(story: Story, stretches: list[range], shown: range) -> None:
+    findings = Counter((finding.first_turn - 1) // TURNS_SHOWN for finding in story.summary.findings)
+    labels = {
+        stretch.start: f"Turns {stretch.start:,}\N{EN DASH}{stretch[-1]:,}"
+        + (f" · {units.count(findings[place], 'finding')}" if findings[place] else "")
+        for place, stretch in enumerate(stretches)
+    }
+    st.session_state["stretch"] = shown.start
+    st.selectbox(
+        "Turns shown",
+        list(labels),
+        format_func=labels.__getitem__,
+        key="stretch",
+        on_change=lambda: url.update(turn=st.session_state["stretch"], span=None, page=None),
+        label_visibility="collapsed",
+        width=270,
+    )
+
+
+PAGE = Page("Run", "run", "timeline", None, show_run)

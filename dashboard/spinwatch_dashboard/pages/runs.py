@@ -1,0 +1,117 @@
+"""Find runs: filter, search, sort, page and export."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import streamlit as st
+from markupsafe import Markup
+
+from spinwatch_dashboard import clock, spreadsheet, url, words
+from spinwatch_dashboard.filters import View, open_view
+from spinwatch_dashboard.markup import Content, show, tag
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.widgets import aside, badge, empty, link, table
+from spinwatch_queries import units
+from spinwatch_queries.analysis.detectors import KINDS
+from spinwatch_queries.reads import runs
+
+PAGE_SIZE = 25
+FINDINGS = {
+    "": "With or without findings",
+    runs.ANY_FINDING: "Need attention",
+    runs.NO_FINDING: "Nothing found",
+    **KINDS,
+}
+COLUMNS = {"started": "Started", "duration": "Duration", "turns": "Turns", "cost": "Cost", "waste": "Avoidable"}
+
+
+def list_runs() -> None:
+    if not (view := open_view("Runs")):
+        return
+    selection = _filters(view)
+    page = url.number("page")
+    found = runs.page(view.store, view.scope, selection, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+    if page > 1 and not found.lines:
+        page = url.number("page", highest=page - 1)
+        found = runs.page(view.store, view.scope, selection, PAGE_SIZE)
+    if not found.matches:
+        empty("No run matches these filters", link("Clear them", url.to("runs")))
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show(tag("span.muted", units.count(found.matches, "run")), _linked_filters(selection))
+        st.download_button(
+            "Export CSV",
+            lambda: spreadsheet.to_csv(runs.export(view.store, view.scope, selection)),
+            "runs.csv",
+            "text/csv",
+            icon=":material/download:",
+            type="tertiary",
+            on_click="ignore",
+        )
+    table(["Run", *(_sorter(key, selection) for key in COLUMNS)], map(_row, found.lines), numeric=range(1, 6))
+    url.pager(ceil(found.matches / PAGE_SIZE), page)
+
+
+def _filters(view: View) -> runs.Selection:
+    choices = runs.choices(view.store, view.scope)
+    text = url.search("Search run and session ids, prompts, replies and tool calls", "q")
+    with st.container(horizontal=True):
+        finding = url.select("Finding", "finding", FINDINGS, width="stretch")
+        model = url.select("Model", "model", _options("All models", choices.model_names, "model"), width="stretch")
+        version = url.select(
+            "Version", "version", _options("All versions", choices.versions, "version"), width="stretch"
+        )
+        session = url.search("Session id", "session")
+    return runs.Selection(
+        finding=finding,
+        model=model,
+        version=version,
+        session=session,
+        fingerprint=url.get("fix"),
+        guard=url.get("guard"),
+        search=text,
+        sort=url.one_of("sort", COLUMNS, "started"),
+        ascending=url.one_of("order", ["asc", "desc"], "desc") == "asc",
+    )
+
+
+def _options(everything: str, values: list[str], parameter: str) -> dict[str, str]:
+    """The chosen value stays on offer when a narrower time filter leaves no run with it."""
+    return {"": everything} | {value: value for value in [*values, url.get(parameter)] if value}
+
+
+def _linked_filters(selection: runs.Selection) -> Iterator[Content]:
+    """What narrows the list and has no control of its own."""
+    if selection.fingerprint:
+        yield [tag("span.muted", " that one fix would cure · "), link("Show all", url.here(fix=None, page=None))]
+    if selection.guard:
+        everything = link("Show all", url.here(guard=None, page=None))
+        yield [tag("span.muted", f" with the guard {selection.guard} · "), everything]
+
+
+def _sorter(key: str, selection: runs.Selection) -> Markup:
+    active = key == selection.sort
+    address = url.here(sort=key, order="asc" if active and not selection.ascending else None, page=None)
+    return link(tag("b", COLUMNS[key], " ↑" if selection.ascending else " ↓") if active else COLUMNS[key], address)
+
+
+def _row(run: runs.RunLine) -> list[Content]:
+    time, spend, tokens = words.waste_amounts(run)
+    amounts = ((time, run.seconds), (spend, run.usd), ([tokens, " tokens"], run.tokens))
+    wasted: list[Content] = [amount for amount, value in amounts if value]
+    badges = [*map(words.kind_badge, run.kinds), badge("Brake", "waste") if run.stopped_by else None]
+    return [
+        [
+            words.run_link(tag("b", words.agent(run.agent, run.version)), run.run_id),
+            tag("span.badges", badges),
+            tag("div.clamp", aside(run.verdict or ", ".join(run.models))),
+        ],
+        clock.when(run.start_ns),
+        units.seconds((run.end_ns - run.start_ns) / 1e9),
+        f"{run.llm_calls:,}",
+        words.amount(units.usd, run.cost_usd, partial=run.cost_is_lower_bound),
+        [wasted[:1], aside(wasted[1:2])],
+    ]
+
+
+PAGE = Page("Runs", "runs", "list", 11, list_runs)

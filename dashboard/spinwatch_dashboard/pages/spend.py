@@ -1,0 +1,138 @@
+"""Where tokens and dollars went."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from spinwatch_dashboard import clock, timeline, url, words
+from spinwatch_dashboard.filters import View, open_view
+from spinwatch_dashboard.markup import Content, show, tag
+from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard.widgets import aside, bar, empty, legend, link, notice, section, stats, table
+from spinwatch_queries import units
+from spinwatch_queries.reads import runs, spend
+
+LISTED = 31
+GROUPS = {"agent": "Agent", "model": "Model", "day": "Day", "run": "Run"}
+TOKEN_KINDS = {"cached": "Read from cache", "written": "Written to cache", "new": "Uncached input", "output": "Output"}
+
+Row = Mapping[str, Any]
+
+
+def show_spend() -> None:
+    if not (view := open_view("Spend", "Where tokens and dollars went, and how much of it was avoidable")):
+        return
+    over_time, models, agents = spend.totals(view.store, view.scope)
+    if models.is_empty():
+        empty("No model calls", f"None in {units.count(view.runs, 'run')}.")
+        return
+    total = spend.add_up(models).row(0, named=True)
+    _headline(total)
+    _name_gaps(models, total)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        section("Breakdown")
+        group = url.switch("Group by", "by", GROUPS, "agent")
+    if group == "run":
+        named = _dearest_runs(view)
+    elif group == "day":
+        days = timeline.by_period(over_time, timeline.DAY).reverse()
+        named = [(f"{row['period']:%a} {row['period'].day} {row['period']:%b %Y}", row) for row in days.to_dicts()]
+    else:
+        frame = agents if group == "agent" else models
+        named = [(_runs_link(group, row[group]), row) for row in frame.to_dicts()]
+    _breakdown(GROUPS[group], named)
+    _over_time(view, over_time, priced=bool(total["cost"]))
+
+
+def _cost(row: Row, column: str) -> Content:
+    partial = bool(row["unpriced_calls"] or row["calls_without_usage"] or row["partial_rows"])
+    return words.amount(units.usd, row[column], partial=partial, estimated=column != "cost" and row["estimated_rows"])
+
+
+def _tokens(row: Row) -> int | None:
+    return None if row["prompt"] is None and row["output"] is None else (row["prompt"] or 0) + (row["output"] or 0)
+
+
+def _headline(total: Row) -> None:
+    known = total["cost"] is not None
+    useful = {**total, "useful": total["cost"] - (total["wasted_cost"] or 0) if known else None}
+    share = (
+        f"{words.percent((total['wasted_cost'] or 0) / total['cost'])} of the known spend" if total["cost"] else None
+    )
+    tokens = words.amount(units.tokens, _tokens(total), partial=bool(total["calls_without_usage"]))
+    stats(
+        ("Total spend", _cost(total, "cost"), units.count(total["calls"], "model call")),
+        ("Useful", _cost(useful, "useful"), None),
+        ("Avoidable", _cost(total, "wasted_cost"), share),
+        ("Tokens", tokens, f"{units.tokens(total['wasted'])} avoidable" if total["wasted"] else None),
+    )
+
+
+def _name_gaps(models: pl.DataFrame, total: Row) -> None:
+    sentences: list[Content] = []
+    if unpriced := models.filter(pl.col("unpriced_calls") > 0).to_dicts():
+        names = ", ".join(
+            f"{row['model'] or 'an unnamed model'} ({units.count(row['unpriced_calls'], 'call')})" for row in unpriced
+        )
+        sentences += [
+            f"No price is known for {names}. Add one under ",
+            tag("code", "[[prices]]"),
+            " in spinwatch.toml. ",
+        ]
+    if total["calls_without_usage"]:
+        sentences.append(f"{units.count(total['calls_without_usage'], 'call')} reported no usage.")
+    if sentences:
+        notice(tag("b", "Some spend is unknown. "), sentences, tone="warn")
+
+
+def _runs_link(group: str, name: str) -> Content:
+    return link(name, url.to("runs", sort="cost", **{group: name})) if name else f"Unnamed {group}"
+
+
+def _dearest_runs(view: View) -> list[tuple[Content, Row]]:
+    lines = runs.page(view.store, view.scope, runs.Selection(sort="cost"), LISTED + 1).lines
+    rows = {row["run_id"]: row for row in spend.of_runs(view.store, [line.run_id for line in lines]).to_dicts()}
+    return [
+        ([words.run_link(words.agent(run.agent, run.version), run.run_id), aside(clock.when(run.start_ns))], row)
+        for run in lines
+        if (row := rows.get(run.run_id))
+    ]
+
+
+def _breakdown(header: str, named: list[tuple[Content, Row]]) -> None:
+    listed = named[:LISTED]
+    most = max((_tokens(row) or 0 for _, row in listed), default=0)
+    rows = (
+        [
+            name,
+            bar(
+                {kind: row[kind] for kind in TOKEN_KINDS},
+                most,
+                "\n".join(f"{label}: {units.tokens(row[kind])}" for kind, label in TOKEN_KINDS.items()),
+            ),
+            words.amount(units.tokens, _tokens(row), partial=bool(row["calls_without_usage"])),
+            _cost(row, "cost"),
+            _cost(row, "wasted_cost") if row["wasted"] or row["wasted_cost"] else None,
+        ]
+        for name, row in listed
+    )
+    show(legend(TOKEN_KINDS))
+    table([header, "Tokens by kind", "Tokens", "Spend", "Avoidable"], rows, numeric=range(2, 5))
+    if len(named) > LISTED:
+        show(aside(f"The first {LISTED} are listed; the totals count them all."))
+
+
+def _over_time(view: View, over_time: pl.DataFrame, *, priced: bool) -> None:
+    period = timeline.period_for(*view.extent_ns, timeline.QUARTER_HOUR)
+    whole = pl.col("cost") if priced else pl.col("prompt") + pl.col("output").fill_null(0)
+    wasted = pl.col("wasted_cost" if priced else "wasted").fill_null(0)
+    periods = timeline.by_period(over_time, period).with_columns(useful=whole - wasted, waste=wasted)
+    section("Spend over time" if priced else "Tokens over time", f"per {period.name}")
+    timeline.stacked_bars(
+        periods, period, {"waste": "Avoidable", "useful": "Useful"}, timeline.DOLLARS if priced else timeline.TOKENS
+    )
+
+
+PAGE = Page("Spend", "spend", "payments", 23, show_spend)

@@ -1,0 +1,128 @@
+"""A run as it reads: what each prompt added, the replies, and tool calls with their arguments and results."""
+
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from spinwatch._segments import ASSISTANT, RESULT, SYSTEM, TOOLS, USER
+from spinwatch_dashboard import firings, url, words
+from spinwatch_dashboard.markup import Content, show, tag
+from spinwatch_dashboard.run_view.story import Story, span_link
+from spinwatch_dashboard.widgets import aside, badge, empty
+from spinwatch_queries import units
+from spinwatch_queries.reads import run as reads
+from spinwatch_queries.span import Span
+
+PAGE_SIZE = 20
+MOST_MESSAGES = 12  # shown of one prompt; a run can begin with a long history
+FOLDED_CHARS, FOLDED_LINES = 600, 8
+ROLES = {
+    TOOLS: "Tool definitions",
+    SYSTEM: "System prompt",
+    USER: "User",
+    ASSISTANT: "Assistant",
+    RESULT: "Tool result",
+}
+
+
+def draw(story: Story, turn: int) -> None:
+    run = story.run
+    spoken = [span for span in run.spans if span.kind == "other" and span.name == "user prompt"]
+    judged = [guard for guard in run.guards if guard.verdict != "pass"]
+    events = [*spoken, *run.calls, *run.steps, *judged, *run.checks, *run.brakes]
+    events.sort(key=lambda span: span.start_ns)
+    if not events:
+        empty("No conversation", "This run has no model or tool calls.")
+        return
+    listed, pager = url.paged(events, PAGE_SIZE, story.position(events, turn) if turn > 1 else 0)
+    before = _previous_calls(story)
+    calls = [span for span in listed if span.span_id in before]
+    content = story.reader.content([*listed, *filter(None, (before[call.span_id] for call in calls))])
+    added = {call.span_id: _added(story, call, before[call.span_id], content) for call in calls}
+    texts = story.reader.texts(segment for segments in added.values() for segment in segments[-MOST_MESSAGES:])
+    show(
+        _turn(story, span, content[span.span_id], added[span.span_id], texts)
+        if span.span_id in added
+        else _event(story, span, content[span.span_id])
+        for span in listed
+    )
+    pager()
+
+
+def readable(text: str) -> str:
+    """JSON is indented; other text stays as it is."""
+    try:
+        return msgspec.json.format(text) if text.startswith(("{", "[")) and len(text) > 100 else text
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def _previous_calls(story: Story) -> dict[str, Span | None]:
+    """By call: the last one that the same agent made."""
+    latest: dict[object, Span] = {}
+    previous = {}
+    for call in story.run.calls:
+        lane = story.run.lanes[call.span_id]
+        previous[call.span_id], latest[lane] = latest.get(lane), call
+    return previous
+
+
+def _added(story: Story, call: Span, previous: Span | None, content: Mapping[str, reads.Content]) -> list[str]:
+    """A prompt's new segments, without those that are shown as the last reply or as its tool calls."""
+    segments = content[call.span_id].segments.split()
+    if not previous:
+        return segments
+    known = set(content[previous.span_id].segments.split())
+    steps = story.run.steps_of.get(previous.span_id, [])
+    told = {ASSISTANT: bool(previous.output or steps), RESULT: any(step.output for step in steps)}
+    return [segment for segment in segments if segment not in known and not told.get(segment[0])]
+
+
+def _turn(
+    story: Story, call: Span, content: reads.Content, added: list[str], texts: Mapping[str, str]
+) -> Iterator[Content]:
+    if len(added) > MOST_MESSAGES:
+        yield _message("History", aside(f"{units.count(len(added) - MOST_MESSAGES, 'earlier message')} not shown"))
+    for segment in added[-MOST_MESSAGES:]:
+        body = _text(texts[segment], folded=segment[0] == TOOLS) if segment in texts else aside("Text not recorded")
+        yield _message(ROLES.get(segment[0], "Message"), body)
+    asked = ", ".join(tool.name for tool in call.requested_tools)
+    reply = _text(content.output) if content.output else aside(f"Asked for {asked}" if asked else "No text recorded")
+    reread = words.kind_badge("cache_reread") if call.span_id in story.rereads else None
+    yield _message(span_link(tag("b", f"Turn {story.run.turn(call):,}"), call), [reread, reply], ".reply")
+
+
+def _event(story: Story, span: Span, content: reads.Content) -> Content:
+    if span.kind == "guard":
+        return _message("Guard", firings.sentence(span))
+    if span.kind == "verify":
+        outcome = badge("Failed", "waste") if span.verdict == "reject" else badge("Passed")
+        return _message("End-state check", [outcome, tag("b", span.subject)])
+    if span.kind == "brake":
+        return _message("Brake", [tag("b", span.subject), span.reason and f": {span.reason}"])
+    if span.kind == "other":
+        return _message(ROLES[USER], _text(content.input))
+    flags = [
+        words.kind_badge("no_progress") if span.span_id in story.stalls else None,
+        badge("Failed", "waste") if span.error else None,
+    ]
+    result = content.output or span.error
+    body = [
+        span_link(span.subject, span),
+        tag("span.badges", flags),
+        _text(content.input, "pre") if content.input else None,
+        _text(result, "pre.result") if result else aside("No result recorded"),
+    ]
+    return _message("Tool", body)
+
+
+def _message(speaker: Content, body: Content, style: str = "") -> Content:
+    return tag(f"div.message{style}", tag("div.muted.small", speaker), tag("div", body))
+
+
+def _text(text: str, element: str = "div.prose", *, folded: bool = False) -> Content:
+    whole = tag(element, readable(text))
+    if not folded and len(text) <= FOLDED_CHARS and text.count("\n") <= FOLDED_LINES:
+        return whole
+    preview = tag("span.line", text[:200]), tag("span.muted.number", f"{len(text):,} characters")
+    return tag("details.folded", tag("summary.small", preview), whole)

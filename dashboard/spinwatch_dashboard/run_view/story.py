@@ -1,0 +1,68 @@
+"""A run's findings laid over its turns and spans."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import streamlit as st
+from markupsafe import Markup
+
+from spinwatch_dashboard import url
+from spinwatch_dashboard.markup import Content, tag
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.reads.run import RunReader
+from spinwatch_queries.span import Span
+from spinwatch_queries.summary import Finding, RunSummary
+
+
+@dataclass(frozen=True)
+class Story:
+    reader: RunReader
+    run: Run
+
+    @property
+    def summary(self) -> RunSummary:
+        return self.reader.summary
+
+    @cached_property
+    def rereads(self) -> dict[str, Finding]:
+        """By the call that paid."""
+        return {finding.span_ids[0]: finding for finding in self.summary.findings if finding.kind == "cache_reread"}
+
+    @cached_property
+    def stalls(self) -> dict[str, Finding]:
+        """By tool step."""
+        stalls = (finding for finding in self.summary.findings if finding.kind == "no_progress")
+        return {span_id: finding for finding in stalls for span_id in finding.span_ids}
+
+    @cached_property
+    def stalled_turns(self) -> set[int]:
+        return {self.run.turn(step) for step in self.run.steps if step.span_id in self.stalls}
+
+    def firings(self, call: Span) -> list[Span]:
+        return self.run.guards_of.get(call.span_id, [])
+
+    def first_of_interest(self) -> int:
+        """The first cache break, or else the first finding, or else the latest turn."""
+        findings = [*self.rereads.values(), *self.summary.findings]
+        return min(max(findings[0].first_turn, 1), len(self.run.calls)) if findings else len(self.run.calls)
+
+    def position(self, spans: list[Span], turn: int) -> int:
+        """Where a turn begins in a list."""
+        return next((place for place, span in enumerate(spans) if self.run.turn(span) >= turn), max(len(spans) - 1, 0))
+
+
+def load(reader: RunReader) -> Story:
+    return _load(reader, reader.summary.run_id, reader.summary.analysed_us)
+
+
+@st.cache_resource(max_entries=8, ttl=600, show_spinner=False)
+def _load(_reader: RunReader, run_id: str, analysed_us: int) -> Story:
+    return Story(_reader, _reader.structure())
+
+
+def turn_link(text: Content, turn: int) -> Markup:
+    return tag("a", text, href=url.here(turn=turn, span=None, page=None), **{"data-scroll": "turns"})
+
+
+def span_link(text: Content, span: Span) -> Markup:
+    return tag("a", text, href=url.here(span=span.span_id))

@@ -1,0 +1,135 @@
+"""One numbered bar per turn, with guard markers, shaded stalls and the running total."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import altair as alt
+import polars as pl
+import streamlit as st
+
+from spinwatch_dashboard import url
+from spinwatch_dashboard.markup import show, tag
+from spinwatch_dashboard.run_view.story import Story
+from spinwatch_dashboard.theme import COLOURS
+from spinwatch_dashboard.timeline import TOKENS
+from spinwatch_dashboard.widgets import legend
+from spinwatch_queries import units
+from spinwatch_queries.span import Span
+
+FEWEST_SLOTS, MOST_LABELS = 16, 32
+PARTS = {"cached": "Cached", "new": "New", "other": "Cache not reported", "cache_reread": "Re-read"}
+MARKERS = {"reject": ("▼", "Rejected"), "error": ("✕", "Guard crashed"), "modify": ("◆", "Edited by a guard")}
+
+
+def split(story: Story, call: Span) -> dict[str, int]:
+    """A call's prompt tokens by part."""
+    finding = story.rereads.get(call.span_id)
+    cached, reread = call.cache_read_tokens or 0, (finding and finding.wasted_tokens) or 0
+    rest = "other" if call.cache_read_tokens is None else "new"
+    parts = {"cached": cached, rest: (call.input_tokens or 0) - cached - reread, "cache_reread": reread}
+    return {part: tokens for part, tokens in parts.items() if tokens > 0}
+
+
+def draw(story: Story, turns: range, selected: int) -> None:
+    priced = bool(story.summary.cost_usd)
+    total_title = "Spend so far" if priced else "Model time so far"
+    rows = pl.DataFrame(_rows(story, turns, priced), infer_schema_length=None)
+    parts: list[dict[str, Any]] = [
+        {"turn": turn, "part": part, "tokens": tokens, "layer": list(PARTS).index(part)}
+        for turn in turns
+        for part, tokens in split(story, story.run.calls[turn - 1]).items()
+    ]
+    x = _turn_axis(turns)
+    each_turn = alt.Chart(rows).encode(x)
+    pick = alt.selection_point("pick", fields=["turn"], toggle=False)
+    chart = alt.layer(
+        each_turn.transform_filter("datum.stalled").mark_rect(color=COLOURS["no_progress"], opacity=0.18),
+        each_turn.transform_filter(alt.datum.turn == selected).mark_rect(color=COLOURS["other"], opacity=0.22),
+        _bars(parts, each_turn, x, tallest=int(rows["height"].max() or 0)),  # type: ignore[arg-type]
+        _running_total(each_turn, priced, highest=rows["total"][-1]),
+        each_turn.mark_rect(color="transparent", cursor="pointer")
+        .encode(tooltip=_tooltip(total_title))
+        .add_params(pick),
+        height=250,
+    ).resolve_scale(y="independent")
+    key = f"turns_{story.summary.run_id}_{selected}"
+
+    def choose() -> None:
+        for point in st.session_state[key].selection.get("pick") or ():
+            url.update(turn=int(point["turn"]), span=None, page=None)
+
+    with st.container(gap="xsmall"):
+        _legend(rows, {row["part"] for row in parts}, total_title)
+        st.altair_chart(chart, key=key, on_select=choose, alt="Prompt tokens of each turn: cached, new and re-read")
+
+
+def _rows(story: Story, turns: range, priced: bool) -> Iterator[dict[str, Any]]:
+    totals = list(accumulate((call.cost_usd or 0.0) if priced else call.seconds for call in story.run.calls))
+    for turn in turns:
+        call = story.run.calls[turn - 1]
+        verdicts = {guard.verdict for guard in story.firings(call)}
+        yield {
+            "turn": turn,
+            "height": call.input_tokens or 0,
+            "marker": next((sign for verdict, (sign, _) in MARKERS.items() if verdict in verdicts), ""),
+            "stalled": turn in story.stalled_turns,
+            "total": totals[turn - 1],
+            "prompt": units.tokens(call.input_tokens),
+            "cached": units.tokens(call.cache_read_tokens),
+            "reread": units.tokens(split(story, call).get("cache_reread")) if call.span_id in story.rereads else "none",
+            "time": units.seconds(call.seconds),
+            "so_far": (units.usd if priced else units.seconds)(totals[turn - 1]),
+        }
+
+
+def _turn_axis(turns: range) -> alt.X:
+    slots = range(turns.start, turns.start + max(len(turns), FEWEST_SLOTS))
+    labelled = [turn for turn in turns if len(turns) <= MOST_LABELS or turn % (5 if turns.stop <= 101 else 10) == 0]
+    axis = alt.Axis(values=labelled, labelAngle=0, labelOverlap=False)
+    return alt.X("turn:O", title=None, axis=axis, scale=alt.Scale(domain=list(slots), paddingInner=0, paddingOuter=0))
+
+
+def _bars(parts: list[dict[str, Any]], each_turn: alt.Chart, x: alt.X, tallest: int) -> alt.LayerChart:
+    axis = alt.Axis(labelExpr=TOKENS.axis_label, tickCount=4, labels=bool(tallest), title=None)
+    scale = alt.Scale(domain=[0, tallest * 1.12 or 1], nice=False)
+    schema = {"turn": pl.Int64, "part": pl.String, "tokens": pl.Int64, "layer": pl.Int64}
+    bars = (
+        alt.Chart(pl.DataFrame(parts, schema))
+        .mark_bar(width=alt.RelativeBandSize(0.72))
+        .encode(
+            x,
+            alt.Y("tokens:Q", axis=axis, scale=scale),
+            alt.Color("part:N", legend=None).scale(domain=list(PARTS), range=[COLOURS[part] for part in PARTS]),
+            alt.Order("layer:Q"),
+        )
+    )
+    markers = each_turn.mark_text(color=COLOURS["rejection_spiral"], dy=-9, fontSize=17)
+    return alt.LayerChart(layer=[bars, markers.encode(alt.Y("height:Q", axis=axis, scale=scale), text="marker:N")])
+
+
+def _running_total(each_turn: alt.Chart, priced: bool, highest: float) -> alt.Chart:
+    if priced:
+        divisor, label = 1, f"format(datum.value, '$,.{2 if highest >= 0.04 else 4}f')"
+    else:
+        divisor, name = (60, "min") if highest > 180 else (1, "s")
+        label = f"format(datum.value, ',~r') + ' {name}'"
+    line: alt.Chart = (
+        each_turn.transform_calculate(scaled=alt.datum.total / divisor)
+        .mark_line(color="currentColor", opacity=0.7, strokeWidth=1.5)
+        .encode(alt.Y("scaled:Q", title=None).axis(labelExpr=label, orient="right", tickCount=4, grid=False))
+    )
+    return line
+
+
+def _tooltip(total_title: str) -> list[alt.Tooltip]:
+    titles = {"turn": "Turn", "prompt": "Prompt", "cached": "Cached", "reread": "Re-read", "time": "Time"}
+    return [alt.Tooltip(f"{field}:N", title=title) for field, title in (titles | {"so_far": total_title}).items()]
+
+
+def _legend(rows: pl.DataFrame, parts: set[str], total_title: str) -> None:
+    colours = {part: label for part, label in PARTS.items() if part in parts}
+    if rows["stalled"].any():
+        colours["stalled"] = "No progress"
+    signs = [tag("span", tag("span.marker", sign), label) for sign, label in MARKERS.values() if sign in rows["marker"]]
+    show(tag("span.legend", legend(colours), signs, tag("span.key.line", f"{total_title} (right axis)")))

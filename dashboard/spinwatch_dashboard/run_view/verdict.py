@@ -1,0 +1,131 @@
+"""The top of the run page: what happened, what to change, and each finding."""
+
+from collections import defaultdict
+from pathlib import PurePath
+
+from spinwatch_dashboard import clock, url, words
+from spinwatch_dashboard.finding_lists import WASTE_HEADERS
+from spinwatch_dashboard.markup import Content, join, show, tag
+from spinwatch_dashboard.run_view.story import Story, turn_link
+from spinwatch_dashboard.widgets import aside, badge, heading, link, notice, section, stats, table
+from spinwatch_queries import units
+from spinwatch_queries.analysis.waste import total
+from spinwatch_queries.reads.waste import Waste
+from spinwatch_queries.summary import Finding, RunSummary
+
+MOST_TURN_LINKS, MOST_GROUPS = 12, 20
+LIVE_SECONDS = 120
+
+
+def draw_head(story: Story) -> None:
+    run = story.summary
+    ended = any(not span.parent_id for span in story.run.agents) or run.source
+    live = not ended and clock.now_ns() - run.end_ns < LIVE_SECONDS * 1e9
+    details = [
+        clock.when(run.start_ns),
+        ", ".join(run.models),
+        tag("span", PurePath(run.source).name, title=run.source) if run.source else None,
+        link("Runs of this session", url.to("runs", session=run.session_id, time="all", agent=None))
+        if run.session_id
+        else None,
+        link("Compare with another run", url.to("compare", mode="runs", a=run.run_id)),
+    ]
+    heading(
+        [words.agent(run.agent, run.version), tag("span.badges", badge("Live", "new")) if live else None],
+        join(details, " · "),
+    )
+    if run.verdict:
+        show(tag("div.verdict", tag("p.sentence", run.verdict), tag("p", tag("b", "Fix: "), run.fix)))
+    else:
+        show(tag("div.verdict.healthy", tag("p.sentence", "No waste found so far." if live else "No waste found.")))
+    for subject, brake in {brake.subject: brake for brake in story.run.brakes}.items():
+        what = "The answer was released unverified" if subject == "max_rejections" else "A brake stopped this run"
+        when = f" at turn {turn:,}" if (turn := story.run.turn(brake)) else ""
+        notice(tag("b", f"{what}{when}"), " (", tag("code", subject), "). ", brake.reason, tone="warn")
+    if failed := [check.subject for check in story.run.checks if check.verdict == "reject"]:
+        notice(tag("b", "An end-state check failed: "), ", ".join(failed), tone="warn")
+    _figures(run)
+    if run.blind_spots:
+        show(aside(" ".join(run.blind_spots)))
+
+
+def draw_findings(story: Story) -> None:
+    by_fix = defaultdict(list)
+    for finding in story.summary.findings:
+        by_fix[finding.fingerprint].append(finding)
+    if by_fix:
+        section("Findings", "grouped by fix; two findings can share the same waste" if len(by_fix) > 1 else None)
+        rows = (_finding_row(story, group) for group in list(by_fix.values())[:MOST_GROUPS])
+        table(["Finding", *WASTE_HEADERS], rows, numeric=range(1, 4))
+    if len(by_fix) > MOST_GROUPS:
+        show(
+            aside(["These are the first; ", tag("code", f"spinwatch show {story.summary.run_id}"), " lists them all."])
+        )
+
+
+def _figures(run: RunSummary) -> None:
+    estimated = any(finding.estimated for finding in run.findings)
+    waste = Waste(
+        usd=run.wasted_usd,
+        tokens=run.wasted_tokens,
+        seconds=run.wasted_seconds,
+        usd_partial=run.cost_is_lower_bound,
+        estimated=estimated,
+    )
+    time, wasted_spend, wasted_tokens = (
+        [amount, " avoidable"] if value else None
+        for amount, value in zip(words.waste_amounts(waste), (waste.seconds, waste.usd, waste.tokens), strict=True)
+    )
+    work = [
+        units.count(run.tool_calls, "tool call"),
+        units.count(run.rejections, "rejection") if run.rejections else None,
+        units.count(run.failed_calls, "failed request") if run.failed_calls else None,
+    ]
+    unpriced = ", ".join(model or "an unnamed model" for model in run.unpriced_models)
+    unmeasured = run.calls_without_usage and f"{units.count(run.calls_without_usage, 'call')} with no usage"
+    spend, tokens = (
+        join([wasted_spend, unpriced and f"no price for {unpriced}"], "; "),
+        join([wasted_tokens, unmeasured or None], "; "),
+    )
+    used = total([run.input_tokens, run.output_tokens])
+    stats(
+        ("Duration", units.seconds((run.end_ns - run.start_ns) / 1e9), time),
+        ("Cost", words.amount(units.usd, run.cost_usd, partial=run.cost_is_lower_bound), spend),
+        ("Tokens", words.amount(units.tokens, used, partial=bool(run.calls_without_usage)), tokens),
+        ("Turns", f"{run.llm_calls:,}", join(work, ", ")),
+    )
+
+
+def _finding_row(story: Story, group: list[Finding]) -> list[Content]:
+    first = group[0]
+    turns = [
+        turn for turn in dict.fromkeys(finding.first_turn for finding in group) if 0 < turn <= len(story.run.calls)
+    ]
+    links = join((turn_link(f"{turn:,}", turn) for turn in turns[:MOST_TURN_LINKS]), ", ")
+    rest = f" and {len(turns) - MOST_TURN_LINKS:,} more" if len(turns) > MOST_TURN_LINKS else ""
+    waste = Waste(
+        usd=total(finding.wasted_usd for finding in group),
+        tokens=total(finding.wasted_tokens for finding in group),
+        seconds=total(finding.wasted_seconds for finding in group),
+        usd_partial=any(finding.wasted_usd is None for finding in group),
+        seconds_partial=any(finding.wasted_seconds is None for finding in group),
+        estimated=any(finding.estimated for finding in group),
+    )
+    description = [
+        words.kind_badge(first.kind),
+        first.summary,
+        f" It happened {len(group):,} times." if len(group) > 1 else None,
+        tag("div.muted", first.fix) if first.fix not in story.summary.fix else None,
+        aside(
+            [
+                "Turns " if len(turns) > 1 else "From turn " if first.last_turn > first.first_turn else "Turn ",
+                links,
+                rest,
+            ]
+            if turns
+            else None,
+            link("Other runs with this cause", url.to("runs", fix=first.fingerprint, sort="waste", time="all")),
+            words.alert_link(first.kind, story.summary.agent),
+        ),
+    ]
+    return [description, *words.waste_amounts(waste)]

@@ -1,0 +1,85 @@
+"""How findings, runs and uncertain amounts are named and marked."""
+
+from collections.abc import Callable
+
+from markupsafe import Markup
+
+from spinwatch_dashboard import theme, url
+from spinwatch_dashboard.markup import Content, tag
+from spinwatch_dashboard.widgets import badge, link
+from spinwatch_queries import units
+from spinwatch_queries.analysis.detectors import KINDS
+from spinwatch_queries.reads.waste import Waste
+
+CAUSES = {
+    "system_changed": "System prompt edited",
+    "tools_changed": "Tool list changed",
+    "messages_changed": "Earlier message edited",
+    "model_changed": "Model switched",
+    "settings_changed": "Request settings changed",
+    "expired": "Cache expired",
+    "not_enabled": "Caching not enabled",
+    "unknown": "No visible cause",
+    "accepted": "Accepted in the end",
+    "released": "Released unverified",
+    "abandoned": "Abandoned",
+    "unresolved": "Not resolved yet",
+    "known_results": "Results already seen",
+    "repeated_error": "The same errors again",
+}
+
+
+def cause(name: str) -> str:
+    return CAUSES.get(name, name.replace("_", " ").capitalize())
+
+
+def colour(kind: str) -> str:
+    return kind if kind in theme.COLOURS else "other"
+
+
+def kind_badge(kind: str) -> Markup:
+    return badge(KINDS.get(kind, kind), colour(kind))
+
+
+def agent(name: str, version: str = "") -> str:
+    return f"{name or 'Unnamed agent'} {version}".strip()
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return units.UNKNOWN
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def amount(
+    unit: Callable[[float | None], str], value: float | None, *, partial: bool = False, estimated: bool = False
+) -> Markup:
+    """A value with ≥ before a lower bound and ~ before an estimate."""
+    if value is None or (partial and not value):
+        return tag("span.muted", units.UNKNOWN)
+    signs = {"≥ ": "A lower bound: a part of it is unknown."} if partial else {}
+    if estimated and value:
+        signs["~"] = "Partly an estimate."
+    return tag("span.amount", *signs, unit(value), title=" ".join(signs.values()) or None)
+
+
+def waste_amounts(waste: Waste) -> list[Markup]:
+    """Time, dollars and tokens."""
+    return [
+        amount(units.seconds, waste.seconds, partial=waste.seconds_partial, estimated=waste.estimated),
+        amount(units.usd, waste.usd, partial=waste.usd_partial, estimated=waste.estimated),
+        amount(units.tokens, waste.tokens, estimated=waste.estimated),
+    ]
+
+
+def waste_stats(waste: Waste) -> list[tuple[str, Content, Content]]:
+    time, spend, tokens = waste_amounts(waste)
+    return [("Avoidable time", time, None), ("Avoidable spend", spend, None), ("Avoidable tokens", tokens, None)]
+
+
+def run_link(text: Content, run_id: str, **parameters: object) -> Markup:
+    return link(text, url.to("run", id=run_id, **parameters))
+
+
+def alert_link(kind: str, agent: str) -> Markup:
+    return link("Alert on this", url.to("alerts", kind=kind, agent=agent))

@@ -1,0 +1,54 @@
+"""Findings across runs, grouped by fix, by cause or by run. Kinds can overlap, so their waste does not add up."""
+
+from spinwatch_queries.reads.scope import Scope, query
+from spinwatch_queries.reads.waste import Waste
+from spinwatch_queries.store import Store
+
+MOST_CAUSES = 100
+
+
+class Group(Waste):
+    key: str
+    findings: int
+    runs: int
+    last_ns: int
+    worst_run_id: str
+
+
+class InRun(Waste):
+    """Findings of one run added up, with the words of the first."""
+
+    key: str
+    run_id: str
+    start_ns: int
+    agent: str
+    version: str
+    findings: int
+    kind: str
+    summary: str
+    fix: str
+    first_turn: int
+
+
+def by_cause(store: Store, scope: Scope, kind: str) -> list[Group]:
+    """The most wasteful first, here and below."""
+    text = query("finding_groups", key="cause", condition="kind = {kind:String}")
+    return store.rows(Group, text, scope.bind(kind=kind, limit=MOST_CAUSES))
+
+
+def by_fix(store: Store, scope: Scope, limit: int) -> list[tuple[Group, InRun]]:
+    groups = store.rows(Group, query("finding_groups", key="fingerprint", condition="true"), scope.bind(limit=limit))
+    examples = _in_runs(store, [group.worst_run_id for group in groups], "fingerprint")
+    # Here and below, a late span can withdraw a finding between the two queries.
+    return [(group, example) for group in groups if (example := examples.get((group.worst_run_id, group.key)))]
+
+
+def worst_runs(store: Store, scope: Scope, kind: str, limit: int) -> list[InRun]:
+    run_ids = store.column(query("worst_of_kind"), scope.bind(kind=kind, limit=limit))
+    found = _in_runs(store, run_ids, "kind")
+    return [found[run_id, kind] for run_id in run_ids if (run_id, kind) in found]
+
+
+def _in_runs(store: Store, run_ids: list[str], key: str) -> dict[tuple[str, str], InRun]:
+    rows = store.rows(InRun, query("findings_in_runs", key=key), {"run_ids": run_ids})
+    return {(row.run_id, row.key): row for row in rows}

@@ -1,0 +1,75 @@
+"""The health of each guard across runs, and its firings."""
+
+from typing import Any
+
+import msgspec
+
+from spinwatch_queries.reads.scope import Scope, query
+from spinwatch_queries.store import Store
+
+
+class Health(msgspec.Struct):
+    name: str
+    runs: int
+    idle_runs: int  # declared it and never ran it
+    checks: int
+    rejections: int
+    modifications: int
+    errors: int
+    retries: int
+    retry_usd: float | None
+    retry_usd_partial: bool
+    retry_seconds: float
+    undoes: list[str]
+    right: int = 0
+    wrong: int = 0
+
+    @property
+    def rejection_rate(self) -> float | None:
+        """Among the checks that reached a verdict."""
+        return self.rejections / (self.checks - self.errors) if self.checks > self.errors else None
+
+    @property
+    def precision(self) -> float | None:
+        """The share of the firings that the user marked which were right."""
+        return self.right / (self.right + self.wrong) if self.right + self.wrong else None
+
+
+class Firing(msgspec.Struct):
+    run_id: str
+    span_id: str
+    start_ns: int
+    subject: str
+    verdict: str
+    reason: str
+
+
+def health(store: Store, scope: Scope) -> list[Health]:
+    """Marks count whenever they were made: they are few, and precision needs them all."""
+    guards = {guard.name: guard for guard in store.rows(Health, query("guard_health"), scope.bind())}
+    for marks in store.rows(dict, query("guard_precision"), scope.bind()):
+        if guard := guards.get(marks["guard"]):
+            guard.right, guard.wrong = marks["marked_right"], marks["marked_wrong"]
+    return list(guards.values())
+
+
+def firings(store: Store, scope: Scope, guard: str, limit: int, offset: int = 0) -> list[Firing]:
+    """A guard's rejections and edits: the latest run first, and in order within a run."""
+    runs = store.rows(dict, query("guard_runs"), scope.bind(guard=guard, limit=offset + limit))
+    wanted: list[dict[str, Any]] = []
+    for run in runs:
+        if not wanted and run["fired"] <= offset:
+            offset -= run["fired"]
+        elif sum(taken["fired"] for taken in wanted) < offset + limit:
+            wanted.append(run)
+    if not wanted:
+        return []
+    parameters = {
+        "guard": guard,
+        "run_ids": [run["run_id"] for run in wanted],
+        "from_ns": min(run["start_ns"] for run in wanted),
+        "to_ns": max(run["end_ns"] for run in wanted),
+        "limit": limit,
+        "offset": offset,
+    }
+    return store.rows(Firing, query("guard_firings"), parameters)

@@ -1,0 +1,88 @@
+"""One run: its structure whole, and its content piece by piece. Each query names the run and its days."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.reads.scope import query
+from spinwatch_queries.span import Span
+from spinwatch_queries.store import Store
+from spinwatch_queries.summary import RunSummary
+
+IDS_PER_QUERY = 4000  # a server limits a bound parameter to 128 kB
+
+Row = TypeVar("Row")
+
+
+class Content(msgspec.Struct):
+    span_id: str = ""
+    segments: str = ""
+    input: str = ""
+    output: str = ""
+
+
+class Outline(msgspec.Struct):
+    """Enough of a tool step to list it, and to tell it from its neighbours."""
+
+    span_id: str = ""
+    arguments: str = ""
+    result: str = ""
+    result_hash: int = 0
+    argument_hashes: list[tuple[str, int]] = []  # by name; one with no name when they are not a JSON object
+
+
+@dataclass(frozen=True)
+class RunReader:
+    store: Store
+    summary: RunSummary
+
+    def structure(self) -> Run:
+        """The spans' `input` and `output` are references, for `content` and `outlines` to resolve."""
+        return Run(self._rows(Span, "run_spans"))
+
+    def content(self, spans: Collection[Span]) -> dict[str, Content]:
+        found = {row.span_id: row for row in self._of_spans(Content, "span_content", spans)}
+        return {
+            span.span_id: Content(
+                segments=found.get(span.span_id, Content()).segments,
+                input=found.get(span.input, Content()).input,
+                output=found.get(span.output, Content()).output,
+            )
+            for span in spans
+        }
+
+    def outlines(self, steps: Collection[Span]) -> dict[str, Outline]:
+        found = {row.span_id: row for row in self._of_spans(Outline, "step_outlines", steps)}
+        outlines = {}
+        for step in steps:
+            asked, answered = found.get(step.input, Outline()), found.get(step.output, Outline())
+            outlines[step.span_id] = msgspec.structs.replace(
+                answered, arguments=asked.arguments, argument_hashes=asked.argument_hashes
+            )
+        return outlines
+
+    def as_sent(self, span_id: str) -> dict[str, str]:
+        """A span's attributes, resource and events, each in JSON."""
+        return next(iter(self._rows(dict, "span_source", span_id=span_id)), {})
+
+    def texts(self, segments: Iterable[str], earlier_run_id: str = "") -> dict[str, str]:
+        parameters = {"run_ids": [self.summary.run_id, earlier_run_id], "segments": list(segments)}
+        return {row["segment"]: row["text"] for row in self.store.rows(dict, query("segment_texts"), parameters)}
+
+    def _of_spans(self, row_type: type[Row], name: str, spans: Collection[Span]) -> list[Row]:
+        ids = list({span_id for span in spans for span_id in (span.span_id, span.input, span.output) if span_id})
+        batches = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
+        return [row for batch in batches for row in self._rows(row_type, name, span_ids=batch)]
+
+    def _rows(self, row_type: type[Row], name: str, **more: Any) -> list[Row]:
+        bounds = {"run_id": self.summary.run_id, "from_ns": self.summary.start_ns, "to_ns": self.summary.end_ns}
+        return self.store.rows(row_type, query(name, run=query("one_run")), bounds | more)
+
+
+def analysed_at(store: Store, id_prefix: str) -> int:
+    """Changes whenever the run does; 0 while there is no such run."""
+    text = "SELECT max(analysed_us) FROM run_rows FINAL WHERE startsWith(run_id, lower({prefix:String}))"
+    return int(store.column(text, {"prefix": id_prefix})[0])

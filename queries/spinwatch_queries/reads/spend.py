@@ -1,0 +1,46 @@
+"""Tokens and dollars across runs. Rows by time cover a quarter of an hour each."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from spinwatch_queries.reads.scope import Scope, query
+from spinwatch_queries.store import Store
+
+
+def totals(store: Store, scope: Scope) -> list[pl.DataFrame]:
+    """By time, by model and by agent, the dearest first."""
+    return _grouped(store, "spend", ["time_ns", "model", "agent"], scope.bind(), runs=query("scope"))
+
+
+def of_runs(store: Store, run_ids: Sequence[str]) -> pl.DataFrame:
+    return _grouped(store, "spend", ["run_id"], {"run_ids": run_ids}, runs="run_id IN {run_ids:Array(String)}")[0]
+
+
+def cache_use(store: Store, scope: Scope) -> list[pl.DataFrame]:
+    """By time and by agent."""
+    return _grouped(store, "cache_use", ["time_ns", "agent"], scope.bind())
+
+
+def add_up(frame: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """Sums by `keys`, in which what no row knows stays unknown."""
+    sums = [
+        pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()).alias(name)
+        for name, kind in frame.schema.items()
+        if kind.is_numeric() and name not in keys
+    ]
+    return frame.group_by(keys, maintain_order=True).agg(sums) if keys else frame.select(sums)
+
+
+def _grouped(
+    store: Store, name: str, keys: list[str], parameters: dict[str, object], **clauses: str
+) -> list[pl.DataFrame]:
+    """One frame per key, from one pass over the runs."""
+    text = query(
+        name,
+        keys=", ".join([*keys, *(f"grouping({key}) = 0 AS by_{key}" for key in keys)]),
+        sets=", ".join(f"({key})" for key in keys),
+        **clauses,
+    )
+    frame = store.frame(text, parameters)
+    return [frame.filter(pl.col(f"by_{key}") == 1).select(key, pl.exclude(*keys, "^by_.*$")) for key in keys]

@@ -1,0 +1,23 @@
+WITH notEmpty(findings.estimated) AS flagged
+SELECT
+    $key AS key,
+    count() AS runs,
+    countIf(flagged) AS flagged_runs,
+    min(start_ns) AS first_ns,
+    avg(cost_usd) AS cost,
+    toBool(max(cost_is_lower_bound)) AS cost_partial,
+    avg(end_ns - start_ns) / 1e9 AS seconds,
+    avg(llm_calls) AS turns,
+    avg(tool_calls) AS steps,
+    avg(rejections) AS rejected,
+    avg(input_tokens) AS prompt_tokens,
+    sum(cache_read_tokens) / nullIf(sum(arraySum(spend.cache_reported_tokens)), 0) AS hit_rate,
+    -- Healthy runs wasted nothing, but they must not turn an unknown waste into zero.
+    if(flagged_runs = 0, 0, sumIf(wasted_usd, flagged) / runs) AS avoidable_usd,
+    if(flagged_runs = 0, 0, sumIf(wasted_tokens, flagged) / runs) AS avoidable_tokens,
+    if(flagged_runs = 0, 0, sumIf(wasted_seconds, flagged) / runs) AS avoidable_seconds,
+    toBool(max(has(findings.estimated, true))) AS estimated
+FROM run_rows FINAL
+WHERE $scope AND $keys
+GROUP BY key
+ORDER BY first_ns, key

@@ -1,0 +1,19 @@
+SELECT
+    guard.name AS name,
+    count() AS runs,
+    countIf(guard.checks = 0) AS idle_runs,
+    sum(guard.checks) AS checks,
+    sum(guard.rejections) AS rejections,
+    sum(guard.modifications) AS modifications,
+    sum(guard.errors) AS errors,
+    sum(guard.retries) AS retries,
+    sum(guard.retry_usd) AS retry_usd,
+    toBool(max(guard.retries > 0 AND guard.retry_usd IS NULL)) AS retry_usd_partial,
+    sum(guard.retry_seconds) AS retry_seconds,
+    arraySort(groupUniqArrayArray(guard.undoes)) AS undoes
+FROM run_rows FINAL
+ARRAY JOIN guards AS guard
+WHERE $scope
+GROUP BY name
+ORDER BY retry_seconds DESC, rejections DESC, name
+LIMIT 200

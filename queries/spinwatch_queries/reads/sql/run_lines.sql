@@ -1,0 +1,9 @@
+SELECT
+    run_id, start_ns, end_ns, agent, version, models, llm_calls, tool_calls,
+    cost_usd, cost_is_lower_bound, verdict, stopped_by,
+    wasted_usd AS usd, wasted_tokens AS tokens, wasted_seconds AS seconds,
+    cost_is_lower_bound AS usd_partial,
+    toBool(has(findings.estimated, true)) AS estimated,
+    arrayDistinct(findings.kind) AS kinds
+FROM run_rows FINAL
+WHERE run_id IN {run_ids:Array(String)}

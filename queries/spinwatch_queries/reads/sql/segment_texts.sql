@@ -1,0 +1,4 @@
+SELECT segment, text
+FROM texts
+WHERE run_id IN {run_ids:Array(String)} AND segment IN {segments:Array(String)}
+LIMIT 1 BY segment

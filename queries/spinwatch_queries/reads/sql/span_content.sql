@@ -1,0 +1,3 @@
+SELECT span_id, segments, input, output
+FROM span_rows FINAL
+WHERE $run AND span_id IN {span_ids:Array(String)}

@@ -1,0 +1,39 @@
+"""What was avoidable, in all and over time."""
+
+import msgspec
+import polars as pl
+
+from spinwatch_queries.reads.scope import Scope, query
+from spinwatch_queries.store import Store
+
+
+class Waste(msgspec.Struct, kw_only=True):
+    usd: float | None = None
+    tokens: float | None = None
+    seconds: float | None = None
+    usd_partial: bool = False  # whether a part of it is unknown
+    seconds_partial: bool = False
+    estimated: bool = False
+
+
+def trend(store: Store, scope: Scope, slice_seconds: int) -> pl.DataFrame:
+    """Runs, cost and waste by slice of time. Slices of up to 15 minutes add up to days in any time zone."""
+    return store.frame(query("trend"), scope.bind(slice_ns=slice_seconds * 10**9))
+
+
+def known_sum(values: pl.Series) -> float | None:
+    return float(values.sum()) if values.count() else None
+
+
+def total(frame: pl.DataFrame) -> Waste:
+    """The sum of a frame that has the fields of Waste as columns."""
+    if frame.is_empty():
+        return Waste(usd=0, tokens=0, seconds=0)
+    return Waste(
+        usd=known_sum(frame["usd"]),
+        tokens=known_sum(frame["tokens"]),
+        seconds=known_sum(frame["seconds"]),
+        usd_partial=frame["usd_partial"].any(),
+        seconds_partial=frame["seconds_partial"].any(),
+        estimated=frame["estimated"].any(),
+    )
