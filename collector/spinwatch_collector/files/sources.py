@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -40,6 +39,11 @@ class Source:
     def paths(self) -> list[Path]:
         return [self.path, *self.subagents]
 
+    @property
+    def sessions(self) -> set[str]:
+        """A resumed transcript opens with lines of the session before it, and is named for its own."""
+        return {self.opening.session, self.path.name.partition(".")[0]} if self.opening else set()
+
 
 @dataclass
 class Survey:
@@ -70,10 +74,9 @@ def _named(path: Path, observer: Observer) -> Iterator[Source]:
         raise UserError(f"Cannot read {path}: {error}.") from None
     yield source
     if source.opening and not source.opening.is_subagent:
-        session = source.opening.session
-        for candidate in claude_code.possible_subagent_files(path, session):
+        for candidate in claude_code.possible_subagent_files(path.parent, source.sessions):
             other = _recognise_in_folder(candidate, observer)
-            if other and other.opening and other.opening.session == session:
+            if other and other.opening and other.opening.session in source.sessions:
                 yield other
 
 
@@ -128,14 +131,15 @@ def _recognise_lines(file: File) -> Source | None:
 
 def _with_subagents_attached(sources: list[Source]) -> list[Source]:
     """Also puts a transcript before those that copy its history, so that the calls count where they were made."""
-    sessions: dict[str, list[Source]] = defaultdict(list)
+    transcripts: dict[str, Source] = {}
     ordered = [source for source in sources if not source.opening]
     for source in sorted(sources, key=_originals_first):
         if opening := source.opening:
-            if opening.is_subagent and sessions[opening.session]:
-                sessions[opening.session][0].subagents.append(source.path)
+            if opening.is_subagent and opening.session in transcripts:
+                transcripts[opening.session].subagents.append(source.path)
             else:
-                sessions[opening.session].append(source)
+                for session in source.sessions:
+                    transcripts.setdefault(session, source)
                 ordered.append(source)
     return ordered
 

@@ -34,23 +34,21 @@ class _Owner(msgspec.Struct):
 def store_spans(services: Services, raw: list[RawSpan]) -> Stored:
     """A span that is stored already is not written again, so its arrival time stays and no alert takes it for new."""
     store = services.store
-    from_transcripts = [span for span in raw if span.scope == SCOPE]
-    transcripts = {span.trace_id for span in from_transcripts}
-    replayed = _replayed(store, from_transcripts)
+    replayed = _replayed(store, [span for span in raw if span.scope == SCOPE])
     spans, texts = normalise(
         [span for span in raw if (span.trace_id, span.span_id) not in replayed], Prices(services.config.prices)
     )
-    latest = {(span.run_id, span.span_id): span for span in spans}
+    latest: dict[tuple[str, str], Span] = {}
+    for span in spans:
+        if _supersedes(span, latest.get(key := (span.run_id, span.span_id))):
+            latest[key] = span
     known = stored_spans(store, latest)
     outcome, changed = Stored(), []
     for key, span in latest.items():
-        if old := known.get(key):
-            if span.run_id in transcripts:
-                span.start_ns = old.start_ns  # a row is replaced only within its day
-                if span.end_ns < old.end_ns:  # from an older copy of the file
-                    continue
-            if msgspec.structs.replace(span, source=old.source, received_us=old.received_us) == old:
-                continue
+        if (old := known.get(key)) and span.scope == SCOPE:
+            span.start_ns = old.start_ns  # a row is replaced only within its day
+        if not _supersedes(span, old):
+            continue
         outcome.new += not old
         outcome.updated += bool(old)
         outcome.changed_runs.add(span.run_id)
@@ -79,19 +77,24 @@ def stored_spans(store: Store, keys: Collection[tuple[str, str]]) -> dict[tuple[
     return {(row.run_id, row.span_id): row for row in rows}
 
 
+def _supersedes(span: Span, old: Span | None) -> bool:
+    if old is None:
+        return True
+    if span.scope == SCOPE and (span.end_ns, span.source == old.source) < (old.end_ns, True):
+        return False  # an earlier state of the transcript, or another file's copy of it
+    return msgspec.structs.replace(span, source=old.source, received_us=old.received_us) != old
+
+
 def _replayed(store: Store, spans: list[RawSpan]) -> set[tuple[str, str]]:
     """A resumed session can copy its history under a new id. Each span stays with the first run that had it."""
     if not spans:
         return set()
-    stored = store.rows(_Owner, sql_files.load(__package__, "span_owners"), _bounds(spans))
+    starts = [span.start_ns for span in spans]
+    wanted = {"span_ids": [span.span_id for span in spans], "first_ns": min(starts), "last_ns": max(starts)}
+    stored = store.rows(_Owner, sql_files.load(__package__, "span_owners"), wanted)
     owners = {(row.span_id, row.start_ns): row.run_id for row in stored}
     return {
         (span.trace_id, span.span_id)
         for span in spans
         if owners.setdefault((span.span_id, span.start_ns), span.trace_id) != span.trace_id
     }
-
-
-def _bounds(spans: list[RawSpan]) -> dict[str, object]:
-    starts = [span.start_ns for span in spans]
-    return {"span_ids": [span.span_id for span in spans], "first_ns": min(starts), "last_ns": max(starts)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spinwatch import _attributes as names
+from spinwatch_collector.dialects._draft import SERVICE_TIER
 from spinwatch_collector.files.reading import File, Unreadable
 from spinwatch_collector.files.transcripts import claude_code_guards as guards
 from spinwatch_collector.files.transcripts.claude_code_lines import CacheWrites, Line, Usage, parse
@@ -31,10 +32,9 @@ def opening(record: dict[str, Any]) -> Opening | None:
     return None
 
 
-def possible_subagent_files(transcript: Path, session: str) -> list[Path]:
+def possible_subagent_files(folder: Path, sessions: set[str]) -> list[Path]:
     """Older releases write them beside the transcript, newer ones in a folder named for it."""
-    folder = transcript.parent
-    nested = [inner / "subagents" for inner in folder.glob("*/") if inner.name in (session, transcript.stem)]
+    nested = [inner / "subagents" for inner in folder.glob("*/") if inner.name in sessions]
     return sorted([*folder.glob("agent-*.jsonl*"), *(path for inner in nested for path in inner.rglob("*.jsonl*"))])
 
 
@@ -119,8 +119,8 @@ class _Thread:
             names.LONG_CACHE_WRITE_TOKENS: writes.ephemeral_1h_input_tokens,
             names.CACHE_REQUESTED: True if read or written else None,
             names.CACHE_TTL_SECONDS: self.cache_ttl,
-            # A line written before the stream ended has a placeholder for its output. Fast mode costs more than list.
-            names.USAGE_PARTIAL: not final or usage.speed == "fast",
+            names.USAGE_PARTIAL: not final,  # a line written before the stream ended has a placeholder for its output
+            SERVICE_TIER: "fast" if usage.speed == "fast" else usage.service_tier,
         }
 
     def _failure(self, line: Line, error: str) -> None:

@@ -21,6 +21,7 @@ class Usage(msgspec.Struct):
     cache_creation_input_tokens: Tokens | None = None
     cache_creation: CacheWrites | None = None
     speed: str | None = None
+    service_tier: str | None = None
 
 
 class Block(msgspec.Struct):
@@ -107,13 +108,9 @@ class Line(msgspec.Struct, rename="camel"):
             return None
 
 
-class _Tag(msgspec.Struct):
-    type: Any = None
-
-
 class _Kind(msgspec.Struct):
     type: str = ""
-    data: _Tag | str | list[Any] | None = None
+    data: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class _Relay(msgspec.Struct, rename="camel"):
@@ -154,7 +151,7 @@ def parse(data: bytes) -> Line | None:
     kind = json_text.decode(_KIND, data)
     if decoder := _DECODERS.get(kind.type):
         line = json_text.decode(decoder, data)
-    elif isinstance(kind.data, _Tag) and kind.data.type in ("agent_progress", "skill_progress"):
+    elif kind.type == "progress" and json_text.decode(_KIND, kind.data).type in ("agent_progress", "skill_progress"):
         line = _relayed(json_text.decode(_PROGRESS, data))
     else:
         return None

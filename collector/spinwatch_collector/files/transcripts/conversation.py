@@ -9,6 +9,7 @@ import msgspec
 import xxhash
 
 from spinwatch import _attributes as names
+from spinwatch._privacy import scrub
 from spinwatch._progress import fingerprint
 from spinwatch._segments import RequestedTool, digest
 from spinwatch_collector import json_text, limits
@@ -103,7 +104,7 @@ class Conversation:
 
     def prompt(self, key: str, time_ns: int, text: str) -> None:
         self.heard(time_ns)
-        self._add(span_id("prompt", key), PROMPT_SPAN, time_ns, time_ns, {"input.value": _content(text)})
+        self._add(span_id("prompt", key), PROMPT_SPAN, time_ns, time_ns, {"input.value": scrub(text, CONTENT_CHARS)})
 
     def begin_reply(self, time_ns: int) -> Reply:
         # The microsecond puts the call after the result or rejection that it answers.
@@ -129,7 +130,7 @@ class Conversation:
     def end_reply(self, key: str, reply: Reply, error: str = "") -> None:
         attributes = reply.attributes
         if reply.texts:
-            parts = [{"type": "text", "content": _content("\n\n".join(reply.texts))}]
+            parts = [{"type": "text", "content": scrub("\n\n".join(reply.texts), CONTENT_CHARS)}]
             attributes[names.OUTPUT_MESSAGES] = json_text.as_text([{"role": "assistant", "parts": parts}])
         if reply.tools:
             attributes[names.REQUESTED_TOOLS] = json_text.as_text(list(reply.tools.values()))
@@ -145,8 +146,8 @@ class Conversation:
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: name,
             names.TOOL_CALL_ID: call_id,
-            names.TOOL_ARGUMENTS: _content(arguments),
-            names.TOOL_RESULT: _content(result),
+            names.TOOL_ARGUMENTS: scrub(arguments, CONTENT_CHARS),
+            names.TOOL_RESULT: scrub(result, CONTENT_CHARS),
             names.RESULT_CHARS: len(result),
             names.FINGERPRINT: fingerprint(arguments, result, failed=failed),
         }
@@ -157,7 +158,7 @@ class Conversation:
         name, verdict, reason, call_id = firing
         attributes = {names.GUARD_NAME: name, names.GUARD_VERDICT: verdict, names.TOOL_CALL_ID: call_id or None}
         if reason:
-            attributes[names.GUARD_REASON] = _content(reason.strip(), REASON_CHARS)
+            attributes[names.GUARD_REASON] = scrub(reason.strip(), REASON_CHARS)
         self._add(span_id("guard", f"{key} {name} {verdict}"), f"guard {name}", time_ns, time_ns, attributes)
 
     def _add(self, id: str, name: str, start_ns: int, end_ns: int, attributes: dict[str, Any], error: str = "") -> None:
@@ -171,15 +172,9 @@ class Conversation:
             start_ns=start_ns,
             end_ns=max(start_ns, end_ns),
             failed=bool(error),
-            status_message=_content(error, REASON_CHARS),
+            status_message=scrub(error, REASON_CHARS),
             attributes={name: value for name, value in attributes.items() if value is not None},
             resource={"service.name": self.program},
             scope=SCOPE,
         )
         self.outbox.add(span)
-
-
-def _content(text: str, limit: int = CONTENT_CHARS) -> str:
-    from spinwatch._privacy import cap, mask
-
-    return cap(mask(text), limit)
