@@ -18,7 +18,6 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 from starlette.routing import Route
-
 from tests.harness import is_listening, wait_for
 
 
@@ -59,7 +58,7 @@ def running(folder, port, *security):
     with subprocess.Popen(command, cwd=Path(__file__).parent.parent) as process:
         try:
             wait_for(lambda: is_listening(port))
-            yield
+            yield process
         finally:
             process.kill()
 

@@ -57,7 +57,7 @@ class Server:
             self.flags += ["--clickhouse", f"{REAL_CLICKHOUSE}/test_{uuid.uuid5(uuid.NAMESPACE_URL, str(data)).hex}"]
 
     def __enter__(self):
-        self._log = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115
+        self._log = tempfile.NamedTemporaryFile(suffix=".log")
         ports = ["--port", "0", "--otlp-http-port", "0", "--otlp-grpc-port", "0"]
         self.process = subprocess.Popen(
             [*self.command, "up", "--data", str(self.data), *ports, *self.flags],

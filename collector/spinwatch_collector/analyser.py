@@ -9,7 +9,6 @@ from typing import Self
 
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
-
 from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.store import Store
 

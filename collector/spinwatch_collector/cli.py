@@ -33,6 +33,8 @@ def _options(
 
 def run() -> None:
     logging.basicConfig(format="spinwatch: %(message)s")
+    for library in ("clickhouse_connect", "urllib3"):
+        logging.getLogger(library).setLevel(logging.ERROR)  # they warn of what they then raise
     try:
         app(prog_name="spinwatch")
     except UserError as error:

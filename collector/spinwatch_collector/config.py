@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
-from spinwatch_queries.analysis.settings import AnalysisSettings
 
 from spinwatch_collector.prices import CustomPrice
-from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.alerts.rules import RuleList
+from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.errors import UserError
 
 DEFAULT_FILE = Path("spinwatch.toml")
@@ -18,7 +18,7 @@ class Config(BaseSettings):
     # A validation error must not echo its input, which can be a secret.
     model_config = SettingsConfigDict(env_prefix="SPINWATCH_", env_ignore_empty=True, hide_input_in_errors=True)
 
-    alerts: list[Rule] = []
+    alerts: RuleList = []
     prices: list[CustomPrice] = []
     analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
 

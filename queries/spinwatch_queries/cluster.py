@@ -22,18 +22,13 @@ def on_cluster(cluster: str) -> str:
     return f" ON CLUSTER '{cluster}'" if cluster else ""
 
 
-def local_table(name: str, cluster: str) -> str:
-    """What an ALTER of a table sorted by run must name."""
-    return f"{name}{LOCAL_SUFFIX}{on_cluster(cluster)}" if cluster else name
-
-
 def statements(statement: str, cluster: str, database: str) -> list[str]:
     if not cluster:
         return [statement]
     if view := _VIEW.search(statement):
         return [view[0] + on_cluster(cluster) + statement[view.end() :]]
     if index := _INDEX.search(statement):
-        return [f"ALTER TABLE {local_table(index[1], cluster)}{index[2]}"]
+        return [f"ALTER TABLE {index[1]}{LOCAL_SUFFIX}{on_cluster(cluster)}{index[2]}"]
     if not (table := _TABLE.search(statement)):
         raise NotImplementedError(f"This migration has no cluster form: {statement}")
     name, columns, version, rest = table.groups()
@@ -44,7 +39,8 @@ def statements(statement: str, cluster: str, database: str) -> list[str]:
         return [f"{create} {name}{on_cluster(cluster)}{columns}ENGINE = ReplicatedReplacingMergeTree({replica}){rest}"]
     replica = f"'/clickhouse/tables/{{shard}}/{database}/{name}', '{{replica}}'{version}"
     return [
-        f"{create} {local_table(name, cluster)}{columns}ENGINE = ReplicatedReplacingMergeTree({replica}){rest}",
+        f"{create} {name}{LOCAL_SUFFIX}{on_cluster(cluster)}{columns}"
+        f"ENGINE = ReplicatedReplacingMergeTree({replica}){rest}",
         f"{create} {name}{on_cluster(cluster)} AS `{database}`.{name}{LOCAL_SUFFIX} "
         f"ENGINE = Distributed('{cluster}', '{database}', '{name}{LOCAL_SUFFIX}', cityHash64(run_id))",
     ]

@@ -16,7 +16,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
 from spinwatch_queries import cluster as clusters
 from spinwatch_queries.errors import FolderInUse, StoreUnavailable, UserError
 from spinwatch_queries.migrate import migrate
-from spinwatch_queries.store import SETTINGS, Store, first_line
+from spinwatch_queries.store import SETTINGS, Store, root_cause
 
 DATABASE = "spinwatch"
 
@@ -61,9 +61,9 @@ def open_server(url: str, cluster: str = "") -> Iterator[Store]:
                     server.command(f"CREATE DATABASE IF NOT EXISTS `{database}`{clusters.on_cluster(cluster)}")
             migrate(store)
         except OperationalError as error:
-            raise StoreUnavailable(f"ClickHouse at {address} cannot be reached: {first_line(error)}") from None
+            raise StoreUnavailable(f"ClickHouse at {address} cannot be reached: {root_cause(error)}") from None
         except DatabaseError as error:
-            raise UserError(f"ClickHouse at {address} refused: {first_line(error)}") from None
+            raise UserError(f"ClickHouse at {address} refused: {root_cause(error)}") from None
         yield store
 
 

@@ -42,7 +42,10 @@ encode_rows = msgspec.json.Encoder().encode_lines
 _decoder = cache(msgspec.json.Decoder)
 
 
-def first_line(error: Exception) -> str:
+def root_cause(error: BaseException) -> str:
+    """In one line. The HTTP client buries "Connection refused" under three errors of its own."""
+    while cause := error.__cause__:
+        error = cause
     return str(error).strip().partition("\n")[0]
 
 
@@ -68,7 +71,7 @@ class Store:
         except DatabaseError as error:
             from_a_proxy = type(error) is DatabaseError and error.code is None
             if isinstance(error, OperationalError) or error.name in OUTAGES or from_a_proxy:
-                raise StoreUnavailable(f"ClickHouse is unavailable: {first_line(error)}") from error
+                raise StoreUnavailable(f"ClickHouse is unavailable: {root_cause(error)}") from error
             raise
 
     def rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:

@@ -26,8 +26,11 @@ def run_ranges(store: Store, table: str) -> list[tuple[str, str]]:
     return [(row["first"], row["last"]) for row in ranges]
 
 
-def model_calls(store: Store) -> Iterator[list[Span]]:
-    query = "SELECT * FROM span_rows FINAL WHERE run_id BETWEEN {first:String} AND {last:String} AND kind = 'llm'"
+def priced_spans(store: Store) -> Iterator[list[Span]]:
+    query = """
+        SELECT * FROM span_rows FINAL
+        WHERE run_id BETWEEN {first:String} AND {last:String} AND kind IN ('llm', 'agent')
+    """
     for first, last in run_ranges(store, "span_rows"):
         yield store.rows(Span, query, {"first": first, "last": last})
 
@@ -40,12 +43,11 @@ def expired_runs(store: Store, days: float) -> list[str]:
 
 def delete_runs(store: Store, run_ids: Sequence[str]) -> None:
     """Rewrite the parts that hold the runs, where a lightweight delete would only hide their content."""
-    # The summary goes last: after an interruption the run is still listed, and can be deleted again.
-    names = sorted((name for name, by_run in tables(store).items() if by_run), key=lambda name: name == "run_rows")
+    names = store.column(sql_files.load(__package__, "tables_with_runs"))
     for start in range(0, len(run_ids), DELETE_BATCH):
         for name in names:
             store.command(
-                f"ALTER TABLE {cluster.local_table(name, store.cluster)} "
+                f"ALTER TABLE {name}{cluster.on_cluster(store.cluster)} "
                 "DELETE WHERE run_id IN {ids:Array(String)} SETTINGS mutations_sync = 2",
                 {"ids": list(run_ids[start : start + DELETE_BATCH])},
             )

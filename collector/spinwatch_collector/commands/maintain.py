@@ -22,7 +22,7 @@ def reanalyse_runs(services: Services) -> int:
 @operation
 def reprice_calls(services: Services) -> int:
     prices, changed_calls = Prices(services.config.prices), 0
-    for calls in upkeep.model_calls(services.store):
+    for calls in upkeep.priced_spans(services.store):
         changed = []
         for call in calls:
             before = call.cost_usd, call.cost_source, call.miss_usd_per_token

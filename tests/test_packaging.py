@@ -1,0 +1,63 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from tests.harness import environment
+
+ROOT = Path(__file__).parent.parent
+SERVER_ONLY = ["altair", "apprise", "chdb", "clickhouse_connect", "genai_prices", "polars", "streamlit", "typer"]
+WITHOUT_SERVER = f"import sys; sys.modules.update(dict.fromkeys({SERVER_ONLY})); "
+
+
+def python(code, **variables):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment(variables))
+
+
+def test_the_wheel_holds_every_file_of_the_four_packages(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    sources = {
+        str(file.relative_to(ROOT / folder))
+        for folder in ("instrument", "queries", "collector", "dashboard")
+        for file in (ROOT / folder).rglob("*.*")
+        if file.suffix != ".pyc"
+    }
+    assert shipped == sources and "spinwatch_queries/migrations/0001_spans.sql" in shipped
+
+
+def test_an_agent_needs_no_server_dependency(tmp_path):
+    agent = "import spinwatch.auto; spinwatch.record_guard('quote', 'reject')"
+    done = python(WITHOUT_SERVER + agent, SPINWATCH_FILE=tmp_path / "spans.jsonl")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "quote" in (tmp_path / "spans.jsonl").read_text()
+
+
+def test_the_command_without_the_server_extra_says_so_in_one_line():
+    done = python(WITHOUT_SERVER + "from spinwatch_collector.__main__ import main; main()")
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2 and "[server]" in line
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("instrument", ["spinwatch_queries", "spinwatch_collector", "spinwatch_dashboard"]),
+        ("queries", ["spinwatch_collector", "spinwatch_dashboard"]),
+        ("dashboard", ["spinwatch_collector"]),
+    ],
+)
+def test_imports_point_one_way(folder, forbidden):
+    sources = {file: file.read_text() for file in (ROOT / folder).rglob("*.py")}
+    assert sources
+    assert [file for file, text in sources.items() for name in forbidden if f"from {name}" in text] == []
+
+
+def test_compose_publishes_on_loopback_only_and_keeps_clickhouse_private():
+    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    published = [port for service in services.values() for port in service.get("ports", [])]
+    assert len(published) == 3 and all(port.startswith("127.0.0.1:") for port in published)
+    assert "ports" not in services["clickhouse"]
