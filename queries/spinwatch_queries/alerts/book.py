@@ -9,9 +9,11 @@ import msgspec
 from spinwatch_queries.alerts import messages
 from spinwatch_queries.alerts.destinations import Destination
 from spinwatch_queries.alerts.ledger import now_us
+from spinwatch_queries.alerts.matches import key_columns
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
+from spinwatch_queries.user_sql import reader
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,19 @@ def create(store: Store, file_rules: Sequence[Rule], rule: Rule) -> None:
 
 
 def save(store: Store, rule: Rule) -> None:
-    entry = Entry.of(rule, "dashboard")
-    for destination in entry.destinations:
+    """Refuses a rule that could not work."""
+    key_columns(rule, reader.run(store, rule.sql, max_rows=0))
+    for destination in Entry.of(rule, "dashboard").destinations:
         if not destination.is_dashboard_variable:  # it need only be set where alerts are evaluated
             try:
                 destination.check()
             except UserError as error:
                 raise UserError(f"{destination.label}: {error}") from None
-    _write(store, [_Row(rule.name, False, rule.model_dump_json(), entry.labels)])
+    _store_rule(store, rule)
+
+
+def set_paused(store: Store, rule: Rule, paused: bool) -> None:
+    _store_rule(store, rule.model_copy(update={"paused": paused}))
 
 
 def delete(store: Store, name: str) -> None:
@@ -99,6 +106,10 @@ def send_trial(entry: Entry) -> list[tuple[str, str]]:
         except UserError as error:
             outcomes.append((destination.label, str(error)))
     return outcomes
+
+
+def _store_rule(store: Store, rule: Rule) -> None:
+    _write(store, [_Row(rule.name, False, rule.model_dump_json(), Entry.of(rule, "dashboard").labels)])
 
 
 def _rows(store: Store) -> list[_Row]:

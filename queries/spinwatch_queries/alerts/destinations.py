@@ -28,7 +28,9 @@ READ_TIMEOUT_SECONDS = 30  # with Apprise's 4 s, a slow receiver would get the s
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Other services keep a token where the host would be.
-_WITH_HOST = re.compile(r"((?:json|form|xml|mailto|http)s?://)(?:[^/?@]*@)?([\w.-]+(?::\d+)?)(/[^?@]*)?(\?.*)?")
+_WITH_HOST = re.compile(
+    r"((?:json|form|xml|mailto|http)s?://)(?:[^/?@]*@)?([\w.-]+(?::\d+)?)(/[^?@]*)?(\?[\w+:-]+=.*)?"
+)
 _READS_FILE = re.compile(r"template|pgp|file|wkd")
 
 

@@ -14,7 +14,8 @@ from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.store import Store
 from spinwatch_queries.user_sql import reader
 
-QUIET_SECONDS = 3.0  # with no new alert and no import for this long, a burst is over
+QUIET_SECONDS = 3.0  # with no new alert for this long, a burst is over
+IMPORT_PAUSE_SECONDS = 10.0  # unless an import is going on, whose batches can be this far apart
 LONGEST_HOLD_SECONDS = 120.0
 HEARTBEAT_SECONDS = 60
 
@@ -63,7 +64,7 @@ class Watch:
         return ""
 
     def _is_quiet(self, now: float) -> bool:
-        since_us = ledger.now_us() - int(QUIET_SECONDS * SECOND_US)
+        since_us = ledger.now_us() - int(IMPORT_PAUSE_SECONDS * SECOND_US)
         [importing] = self._store.column(sql_files.load(__package__, "importing"), {"since_us": since_us})
         return now - self._last_fired >= QUIET_SECONDS and not importing
 

@@ -43,7 +43,9 @@ class Functions:
     """One engine's functions. Names are compared in lower case, since some of them are case-insensitive."""
 
     def __init__(self, functions: Iterable[Function]) -> None:
-        self._known = {function.name.lower(): function for function in functions}
+        # An alias can differ from its function only in case, and must not replace it.
+        aliases_first = sorted(functions, key=lambda function: function.name == function.meaning)
+        self._known = {function.name.lower(): function for function in aliases_first}
 
     def exists(self, name: str) -> bool:
         return name.lower() in self._known

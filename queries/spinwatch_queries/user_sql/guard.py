@@ -29,11 +29,11 @@ READABLE = f"Queries can read {', '.join(VIEWS)}."
 
 _REFUSED_CLAUSES = {
     r"\bINTO OUTFILE\b": ("INTO", "INTO OUTFILE is not allowed. Redirect the output of `spinwatch sql --json`."),
-    r"\bFORMAT \w+$": ("FORMAT", "FORMAT is not allowed. `spinwatch sql --json` prints JSON."),
+    r"\bFORMAT (\w+|'')$": ("FORMAT", "FORMAT is not allowed. `spinwatch sql --json` prints JSON."),
     r"\bSETTINGS \w+ =": ("SETTINGS", "SETTINGS is not allowed: the limits on a query are fixed."),
     r"\{\w+:": ("{", "Query parameters are not supported. Write the value into the query."),
     # The syntax tree leaves out what is inside APPLY.
-    r"\bAPPLY (?!\w++(?!\())": ("APPLY", "APPLY takes only a function's name, as in APPLY(sum)."),
+    r"\bAPPLY (?!\w+($|[,)]| [A-Z]))": ("APPLY", "APPLY takes only a function's name, as in APPLY(sum)."),
 }
 _WITH_NAME = re.compile(r"(?:`([^`]+)`|(\w+))(?:\([^()]*\))? AS (?:MATERIALIZED )?\(")
 _IN = re.compile(r"(global)?(not)?(null)?in(ignoreset)?", re.IGNORECASE)

@@ -33,9 +33,11 @@ def _find(word: str, query: str) -> int | None:
 
 def explain(engine_message: str, query: str) -> QueryError:
     """The engine's message without its codes, its version and its copy of the query."""
-    message = " ".join(engine_message.split())
+    message = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", engine_message).strip()  # it can quote a trace
     message = re.sub(r"^.*?(?:Code: \d+\. DB::Exception: )+", "", message)
     message = re.sub(r"\.? \([A-Z_]+\)(?:\.|$| \((?:version|for url) ).*", "", message)
+    if message.startswith("Empty query"):
+        return QueryError("The query is empty.")
     if position := re.search(r"Syntax error.*?failed at position (\d+)", message):
         return _syntax_error(message, query, len(query.encode()[: int(position[1]) - 1].decode(errors="ignore")))
     if unknown := re.match(
@@ -60,7 +62,7 @@ def _syntax_error(message: str, query: str, offset: int) -> QueryError:
     if unclosed := re.match(r"([\w ]+ is not closed)", message):
         return QueryError(f"{unclosed[1]}.", offset)
     if "Unmatched parentheses" in message:
-        return QueryError("This bracket has no partner.", offset)
+        return QueryError("The brackets do not match.", offset)
     if not query[offset:].strip("; \t\r\n"):
         return QueryError("The query ends too early.", len(query.rstrip("; \t\r\n")))
     # The parser gives up one word late when a misspelt keyword passes for an alias.

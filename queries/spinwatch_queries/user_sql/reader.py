@@ -7,10 +7,9 @@ from typing import Any
 
 import msgspec
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
+from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spinwatch_queries import sql_files, units
-from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.store import Store
 from spinwatch_queries.user_sql import guard, syntax
 from spinwatch_queries.user_sql.functions import Function, Functions
@@ -23,6 +22,7 @@ MAX_RESULT_MB = 100
 MAX_ROWS = 10_000
 MAX_QUERY_CHARS = 20_000
 
+_FORMAT = "SELECT formatQuerySingleLine(unhex({hex:String}))"
 _functions: dict[str | None, Functions] = {}  # by engine version: listing them takes 100 ms
 
 
@@ -54,39 +54,38 @@ def run(store: Store, query: str, max_rows: int = MAX_ROWS) -> Result:
 def reading(store: Store, query: str) -> Iterator["Reader"]:
     """A reader whose failures are explained in terms of `query`, as the user wrote it."""
     try:
-        with closing(store.connect()) as client:
+        with closing(Store(lambda: _restricted(store.connect()))) as private, private.client() as client:
             yield Reader(store, client)
-    except OperationalError as error:
-        raise StoreUnavailable("ClickHouse cannot be reached.") from error
     except DatabaseError as error:
         raise (_limit_passed(str(error)) or explain(str(error), query).located(query)) from None
     except QueryError as error:
         raise error.located(query) from None
 
 
+def _restricted(client: Client) -> Client:
+    for name, value in {
+        "session_timezone": "UTC",
+        "union_default_mode": "DISTINCT",  # these two as in standard SQL
+        "joined_subquery_requires_alias": 0,
+        "max_execution_time": MAX_SECONDS,
+        "max_memory_usage": MAX_MEMORY_MB * 10**6,
+        "max_result_bytes": MAX_RESULT_MB * 10**6,
+        "readonly": 1,  # last, because it forbids further settings
+    }.items():
+        client.set_client_setting(name, value)
+    return client
+
+
 class Reader:
     def __init__(self, store: Store, client: Client) -> None:
         self._store = store
         self._client = client
-        for name, value in {
-            "session_timezone": "UTC",
-            "max_execution_time": MAX_SECONDS,
-            "max_memory_usage": MAX_MEMORY_MB * 10**6,
-            "max_result_bytes": MAX_RESULT_MB * 10**6,
-            "readonly": 1,  # last, because it forbids further settings
-        }.items():
-            client.set_client_setting(name, value)
 
     def checked(self, query: str) -> str:
         """The query in the engine's canonical form, which is the only text that may be run."""
         if len(query) > MAX_QUERY_CHARS:
             raise QueryError(f"The query is longer than {MAX_QUERY_CHARS:,} characters.")
-        if not query.strip():
-            raise QueryError("The query is empty.")
-        parameters = {"hex": query.encode(errors="replace").hex()}
-        formatted = self._client.raw_query(
-            "SELECT formatQuerySingleLine(unhex({hex:String}))", parameters, fmt="RawBLOB"
-        )
+        formatted = self._client.raw_query(_FORMAT, {"hex": query.encode(errors="replace").hex()}, fmt="RawBLOB")
         # Bytes that are no UTF-8 can only stand in quotes, where the engine reads these escapes back.
         canonical = formatted.decode(errors="backslashreplace")
         guard.check_text(canonical)

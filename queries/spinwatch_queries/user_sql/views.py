@@ -37,3 +37,10 @@ class Column(msgspec.Struct):
 def schema(store: Store) -> dict[str, list[Column]]:
     rows = store.rows(dict, sql_files.load(__package__, "columns"), {"views": list(VIEWS)})
     return {view: [Column(row["name"], row["type"]) for row in rows if row["table"] == view] for view in VIEWS}
+
+
+def examples() -> dict[str, str]:
+    """Queries by title, which is the comment on their first line."""
+    names = ("waste", "causes", "spend", "hit_rate", "guards", "tools")
+    texts = (sql_files.load(__package__, f"examples/{name}").strip().partition("\n") for name in names)
+    return {comment.removeprefix("-- "): query for comment, _, query in texts}

@@ -2,7 +2,8 @@ SELECT
     run_id,
     concat(
         'The run has cost ', if(cost_is_lower_bound, 'at least $', '$'),
-        toDecimalString(cost_usd, if(cost_usd < 0.1, 4, 2)), ', over its budget of ${threshold}. ', verdict
+        if(cost_usd < 0.1, toDecimalString(cost_usd, 4), toDecimalString(cost_usd, 2)),
+        ', over its budget of ${threshold}. ', verdict
     ) AS summary,
     agent
 FROM runs

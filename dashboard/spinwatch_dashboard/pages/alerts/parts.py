@@ -1,0 +1,91 @@
+"""What the views of the Alerts page share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import streamlit as st
+
+from spinwatch_dashboard import clock, context, url
+from spinwatch_dashboard.markup import Content, tag
+from spinwatch_dashboard.widgets import aside, badge, link, notice, section, table
+from spinwatch_queries.alerts import book, ledger
+from spinwatch_queries.alerts.states import Alert
+from spinwatch_queries.alerts.status import RuleStatus
+
+HISTORY_ALERTS = 50
+REFRESH_SECONDS = 10
+
+_STATE_COLOURS = {"firing": "cache_reread", "pending": "waste", "resolved": "other"}
+
+
+def go(**parameters: str) -> None:
+    url.update(**dict.fromkeys(("rule", "edit", "preset", "kind", "query")) | parameters)
+
+
+def when(time_us: int | None) -> Content:
+    return unbroken(clock.when(time_us * 1000)) if time_us else tag("span.muted", "Never")
+
+
+def unbroken(content: Content) -> Content:
+    return tag("span", content, style="white-space: nowrap")
+
+
+def state_badge(state: str, text: str = "") -> Content:
+    return unbroken(badge(text or state.capitalize(), _STATE_COLOURS[state]))
+
+
+def open_alerts(rule: RuleStatus) -> Content:
+    counts = {"firing": rule.firing, "pending": rule.pending}
+    badges = [state_badge(state, f"{count:,} {state}") for state, count in counts.items() if count]
+    return badges or tag("span.muted", "None")
+
+
+def health(rule: RuleStatus) -> Content:
+    if rule.health == "ok" and any(place.error for place in rule.destinations):
+        return unbroken(badge("Cannot notify", "waste"))
+    text, colour = {
+        "ok": ("Healthy", "new"),
+        "error": ("Query fails", "waste"),
+        "paused": ("Paused", "other"),
+        "waiting": ("Not run yet", "other"),
+        "overdue": ("Not running", "waste"),
+    }[rule.health]
+    return unbroken(badge(text, colour))
+
+
+def warn_if_overdue(rules: Iterable[RuleStatus]) -> None:
+    if any(rule.health == "overdue" for rule in rules):
+        notice("No collector has evaluated the rules lately. One must run with evaluate_alerts on.", tone="warn")
+
+
+def sentence(alert: Alert) -> Content:
+    run = link(f"Run {alert.run_id[:8]}", url.to("run", id=alert.run_id)) if alert.run_id else None
+    if alert.summary:
+        return [tag("div", alert.summary), aside(run)]
+    return [tag("div", alert.details or "The query returned a row."), aside(run)]
+
+
+def show_history(rules: Sequence[RuleStatus]) -> None:
+    by_name = {rule.name: rule for rule in rules}
+    alerts = ledger.history(context.current().store, list(by_name), HISTORY_ALERTS)
+    cut = f"The latest {HISTORY_ALERTS} alerts" if len(alerts) == HISTORY_ALERTS else None
+    section("History", cut if alerts else "Nothing has fired yet.")
+    if alerts:
+        table(["Since", "Alert", "State", "Notified"], (_history_row(alert, by_name) for alert in alerts))
+
+
+def _history_row(alert: Alert, rules: Mapping[str, RuleStatus]) -> list[Content]:
+    rule = rules[alert.rule]
+    notified = "Yes" if rule.has_notified(alert) else "Not yet"
+    return [
+        [when(alert.fired_us or alert.started_us), aside(alert.rule) if len(rules) > 1 else None],
+        sentence(alert),
+        [state_badge(alert.state), aside(when(alert.resolved_us)) if alert.resolved_us else None],
+        unbroken(notified if rule.destinations else "No"),
+    ]
+
+
+def send_trial(entry: book.Entry) -> None:
+    with st.spinner("Sending"):
+        outcomes = book.send_trial(entry)
+    for label, error in outcomes:
+        notice(f"{label}: {error}" if error else f"A test was sent to {label}", tone="warn" if error else "info")

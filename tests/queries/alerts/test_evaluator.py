@@ -1,0 +1,179 @@
+import re
+import time
+
+import pytest
+from tests.harness import wait_for
+from tests.queries.alerts.support import DAY, Webhook, add_run, run_row
+
+from spinwatch_queries.alerts import book, courier, evaluator, ledger, watch
+from spinwatch_queries.alerts.evaluator import Evaluator
+from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.alerts.status import statuses
+from spinwatch_queries.errors import StoreUnavailable, UserError
+
+DASHBOARD = "http://127.0.0.1:9"
+QUERY = "SELECT run_id, cost_usd FROM runs WHERE cost_usd > 5"
+
+
+@pytest.fixture(autouse=True)
+def hurried(monkeypatch):
+    monkeypatch.setattr(watch, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(courier, "FIRST_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(courier, "LONGEST_RETRY_SECONDS", 0.3)
+    monkeypatch.setattr(evaluator, "RELOAD_SECONDS", 0.3)
+    monkeypatch.setattr(evaluator, "SHUTDOWN_SECONDS", 60)
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as hook:
+        yield hook
+
+
+def expensive(*hooks, query=QUERY):
+    return Rule(name="expensive", query=query, every="1s", notify=[hook.url for hook in hooks])
+
+
+def told(hook):
+    """The runs that each message links to."""
+    return [sorted(re.findall(r"/run\?id=(\w+)", message["message"])) for message in hook.messages]
+
+
+def status(store, *file_rules):
+    [only] = statuses(store, file_rules)
+    return only
+
+
+def test_an_alert_notifies_once_also_across_a_restart(store, hook):
+    add_run(store, "a", cost_usd=6.5, verdict="It spiralled.")
+    add_run(store, "cheap", cost_usd=1)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        [message] = wait_for(lambda: hook.messages)
+    assert message["title"] == "[spinwatch] expensive"
+    assert message["message"] == f"It spiralled.\ncost_usd: 6.5\n{DASHBOARD}/run?id=a"
+    add_run(store, "a", cost_usd=9)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        add_run(store, "b", cost_usd=7)
+        wait_for(lambda: len(hook.messages) > 1)
+    assert told(hook) == [["a"], ["b"]]
+    assert (status(store).health, status(store).firing) == ("ok", 2)
+
+
+def test_thousands_of_old_runs_make_one_digest(store, hook):
+    store.insert("run_rows", [run_row(f"r{number}", 90 * DAY, cost_usd=6) for number in range(12_000)])
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: hook.messages)
+    [message] = hook.messages
+    assert message["title"] == "[spinwatch] expensive: 12,000 alerts"
+    assert message["message"].endswith(f"And 11,990 more.\n\n{DASHBOARD}/alerts?rule=expensive")
+
+
+def test_an_import_that_spans_evaluations_makes_one_digest(store, hook, monkeypatch):
+    monkeypatch.setattr(watch, "IMPORT_PAUSE_SECONDS", 600)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        for count, run_id in enumerate("abc", 1):
+            add_run(store, run_id, cost_usd=6, source="runs.jsonl")
+            wait_for(lambda count=count: status(store).firing == count)
+        monkeypatch.setattr(watch, "IMPORT_PAUSE_SECONDS", 0)
+        wait_for(lambda: hook.messages)
+    assert told(hook) == [["a", "b", "c"]]
+
+
+def test_an_endless_burst_is_not_held_for_ever(store, hook, monkeypatch):
+    monkeypatch.setattr(watch, "LONGEST_HOLD_SECONDS", 0.3)
+    with Evaluator(store, [expensive(hook, query="SELECT toString(now64(6)) AS run_id")], DASHBOARD):
+        wait_for(lambda: hook.messages)
+
+
+def test_a_stuck_or_failing_destination_affects_no_other(store, hook, caplog):
+    with Webhook() as stuck, Webhook() as failing:
+        stuck.open.clear()
+        failing.status, failing.url = 500, f"{failing.url}/hunter2"
+        with Evaluator(store, [expensive(stuck, failing, hook)], DASHBOARD):
+            for count, run_id in enumerate("ab", 1):
+                add_run(store, run_id, cost_usd=6)
+                wait_for(lambda count=count: len(hook.messages) == count and stuck.attempts)
+            wait_for(lambda: status(store).destinations[1].failures >= 3)
+            assert status(store).destinations[1].error == "The server answered with HTTP status 500."
+            failing.status = 200
+            stuck.open.set()
+            wait_for(lambda: len(stuck.messages) == 2 and failing.messages)
+    assert told(hook) == told(stuck) == [["a"], ["b"]]
+    assert told(failing) == [["a", "b"]]
+    assert [place.error for place in status(store).destinations] == ["", "", ""]
+    assert "status 500" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+def test_a_send_cut_short_is_made_after_a_restart_even_if_the_alert_has_resolved(store, hook, monkeypatch):
+    monkeypatch.setattr(evaluator, "SHUTDOWN_SECONDS", 0)
+    add_run(store, "a", cost_usd=6)
+    hook.status = 500
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: hook.attempts)
+    add_run(store, "a", cost_usd=1)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: not status(store).firing)
+        hook.status = 200
+        wait_for(lambda: hook.messages)
+    assert told(hook)[0] == ["a"]
+
+
+def test_a_failed_query_resolves_nothing_and_shows_its_error(store):
+    add_run(store, "a", cost_usd=6, version="1")
+    with Evaluator(store, [expensive(query=f"{QUERY} AND toInt8(version) > 0")], DASHBOARD):
+        wait_for(lambda: status(store).firing)
+        add_run(store, "a", cost_usd=6, version="two")
+        assert "Cannot parse string 'two'" in wait_for(lambda: status(store).error)
+        assert (status(store).health, status(store).firing) == ("error", 1)
+        add_run(store, "a", cost_usd=1, version="1")
+        wait_for(lambda: status(store).health == "ok")
+    assert [alert.state for alert in ledger.history(store, ["expensive"], 9)] == ["resolved"]
+
+
+def test_rules_saved_elsewhere_are_picked_up_and_a_pause_repeats_nothing(store, hook):
+    add_run(store, "a", cost_usd=6)
+    with Evaluator(store, [], DASHBOARD) as running, Webhook() as added:
+        book.create(store, [], expensive(hook))
+        wait_for(lambda: status(store).destinations[0].delivered_us)
+        book.set_paused(store, expensive(hook), True)
+        wait_for(lambda: not running._watches)
+        add_run(store, "b", cost_usd=6)
+        book.save(store, expensive(hook, added))
+        wait_for(lambda: len(hook.messages) == 2 and added.messages)
+    assert (told(hook), told(added)) == ([["a"], ["b"]], [["a", "b"]])
+
+
+def test_a_clock_set_back_loses_no_alert(store, hook, monkeypatch):
+    add_run(store, "a", cost_usd=6)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: hook.messages)
+    monkeypatch.setattr(ledger, "now_us", lambda: int((time.time() - DAY) * 1e6))
+    add_run(store, "b", cost_usd=6)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: len(hook.messages) > 1)
+    assert told(hook) == [["a"], ["b"]]
+
+
+def test_evaluation_outlives_an_outage(store, hook, monkeypatch, caplog):
+    def down():
+        raise StoreUnavailable("ClickHouse is unavailable.")
+
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        with monkeypatch.context() as outage:
+            outage.setattr(store, "client", down)
+            wait_for(lambda: "Alerts are held up" in caplog.text)
+        add_run(store, "a", cost_usd=6)
+        wait_for(lambda: hook.messages)
+    assert told(hook) == [["a"]]
+
+
+def test_an_unset_variable_is_refused_at_the_start(store):
+    rule = Rule(name="mine", preset="spiral", notify="${SPINWATCH_UNSET}")
+    with pytest.raises(UserError, match=r"mine: .* SPINWATCH_UNSET is not set"), Evaluator(store, [rule], DASHBOARD):
+        pass
+
+
+def test_a_rule_that_nobody_evaluates_is_overdue(store):
+    store.insert("alert_health", [ledger.Health("expensive", ledger.now_us() - 600 * 10**6, "")])
+    assert status(store, expensive()).health == "overdue"

@@ -1,0 +1,128 @@
+import time
+
+import pytest
+from tests.queries.alerts.support import DAY, HOUR, add_run, ago_ns, run_row
+
+from spinwatch_queries.alerts.matches import matches
+from spinwatch_queries.alerts.presets import finding_query
+from spinwatch_queries.alerts.preview import preview
+from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.user_sql import reader
+
+
+def fired(store, preset, threshold=None, agent=""):
+    rule = Rule(name="rule", preset=preset, threshold=threshold, agent=agent)
+    return [match.summary for match in matches(rule, reader.run(store, rule.sql)).values()]
+
+
+def finding(kind, summary="Found.", **columns):
+    return {"kind": kind, "summary": summary, "fix": "Mend it."} | columns
+
+
+def spent(ago, **columns):
+    return [{"start_ns": ago_ns(ago), "model": "m"} | columns]
+
+
+def test_spiral(store):
+    odd = "o'brien\\ {threshold}"
+    store.insert(
+        "run_rows",
+        [
+            run_row("spiral", agent=odd, rejections=4, findings=[finding("rejection_spiral")]),
+            run_row("scattered", rejections=9),
+            run_row("old", 2 * DAY, rejections=9, findings=[finding("rejection_spiral")]),
+        ],
+    )
+    assert fired(store, "spiral") == fired(store, "spiral", 4, odd) == ["Found."]
+    assert fired(store, "spiral", 5) == fired(store, "spiral", agent="other") == []
+    assert reader.run(store, finding_query("rejection_spiral", odd)).rows == [["spiral", "Found.", odd, "Mend it."]]
+
+
+def test_reread_adds_up_a_run(store):
+    rereads = [finding("cache_reread", f"{n} lost.", wasted_tokens=n) for n in (9000, 12_000)]
+    add_run(store, "a", findings=[*rereads, finding("no_progress", wasted_tokens=50_000)])
+    assert fired(store, "reread") == ["21000 tokens were read again. 12000 lost."]
+    assert fired(store, "reread", 21_001) == []
+
+
+def test_stall(store):
+    add_run(store, "a", findings=[finding("no_progress", f"{n} steps.", span_ids=["s"] * n) for n in (3, 5)])
+    assert fired(store, "stall") == fired(store, "stall", 5) == ["5 steps."]
+    assert fired(store, "stall", 6) == []
+
+
+def test_run_budget(store):
+    store.insert("run_rows", [run_row("a", cost_usd=6.2, cost_is_lower_bound=True), run_row("unpriced")])
+    assert fired(store, "run_budget", 0.5) == ["The run has cost at least $6.20, over its budget of $0.5."]
+    assert fired(store, "run_budget", 6.2) == []
+
+
+def test_daily_spend(store):
+    today = time.strftime("%Y-%m-%d", time.gmtime(now := time.time()))
+    both = [{"start_ns": int(now * 1e9), "cost_usd": 60}]
+    store.insert("run_rows", [run_row("a", spend=both), run_row("b", spend=both + spent(3 * DAY, cost_usd=900))])
+    assert fired(store, "daily_spend") == [f"Spend on {today} (UTC) has reached $120.00, over the budget of $100."]
+    assert fired(store, "daily_spend", 120) == []
+
+
+def test_cache_hit_rate(store):
+    def agent(name, recent_tokens, recent_hits):
+        usual = spent(DAY, cache_reported_tokens=10**6, cache_read_tokens=900_000)
+        recent = spent(60, input_tokens=10**6, cache_reported_tokens=recent_tokens, cache_read_tokens=recent_hits)
+        return run_row(name, agent=name, spend=usual + recent)
+
+    store.insert("run_rows", [agent("fallen", 200_000, 80_000), agent("quiet", 5000, 0), agent("unreported", 0, None)])
+    assert fired(store, "cache_hit_rate") == [
+        "The cache hit rate of fallen fell from 90% over the past week to 40% in the last hour."
+    ]
+    assert fired(store, "cache_hit_rate", 51) == []
+
+
+def test_silent_guard(store):
+    def guards(**checks):
+        return [{"name": name, "checks": count} for name, count in checks.items()]
+
+    rows = [run_row(f"r{hour}", hour * HOUR, guards=guards(steady=1, declared=0)) for hour in (1, 2, 3)]
+    rows += [run_row("first", 5 * HOUR, guards=guards(steady=1, dropped=2)), run_row("still going", 5)]
+    store.insert("run_rows", [*rows, run_row("elsewhere", HOUR, agent="other")])
+    assert sorted(fired(store, "silent_guard", 1)) == [
+        f"The guard {name} has not run in the last 3 runs of research." for name in ("declared", "dropped")
+    ]
+    assert fired(store, "silent_guard", 4) == []
+
+
+def test_no_data(store):
+    assert fired(store, "no_data") == ["No run has arrived yet."]
+    add_run(store, "a", HOUR)
+    [sentence] = fired(store, "no_data")
+    assert sentence.startswith("No run has sent a span since 20")
+    assert fired(store, "no_data", 90) == []
+
+
+@pytest.mark.parametrize("clock", ["now()", "NOW('UTC')", "now64(3)", "current_timestamp"])
+def test_a_preview_replays_a_query_that_reads_the_clock(store, clock):
+    store.insert("run_rows", [run_row(f"{days} days ago", days * DAY + HOUR) for days in (2, 4, 9)])
+    query = f"SELECT run_id, 'now()' AS summary FROM runs WHERE ended_at > {clock} - INTERVAL 5 MINUTE"
+    outcome = preview(store, Rule(name="rule", query=query))
+    assert [(alert.run_id, alert.summary) for alert in outcome.alerts] == [
+        ("2 days ago", "now()"),
+        ("4 days ago", "now()"),
+    ]
+    assert outcome.sentence == "Over the last 7 days, this rule would have fired 2 alerts; none would be firing now."
+    assert store.column("SELECT count() FROM alert_rows") == [0]
+
+
+def test_a_preview_hides_what_came_later(store):
+    store.insert("run_rows", [run_row(f"r{ago}", ago, spend=spent(ago, cost_usd=200)) for ago in (5 * DAY, 60)])
+    [gap] = preview(store, Rule(name="rule", preset="no_data")).alerts
+    assert gap.state == "resolved"
+    assert [alert.state for alert in preview(store, Rule(name="rule", preset="daily_spend")).alerts] == [
+        "firing",
+        "resolved",
+    ]
+
+
+def test_a_preview_with_no_clock_covers_all_that_is_stored(store):
+    add_run(store, "a", 400 * DAY, cost_usd=6)
+    outcome = preview(store, Rule(name="rule", query="SELECT run_id, cost_usd FROM runs WHERE cost_usd > 5"))
+    assert outcome.sentence == "On the stored data, this rule would fire 1 alert."
