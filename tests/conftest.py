@@ -9,6 +9,8 @@ from spinwatch_queries.connect import open_embedded, open_server
 from spinwatch_queries.migrate import migrate
 from spinwatch_queries.store import Store
 
+os.environ["SPINWATCH_STRICT"] = "1"  # the instrumentation raises its own faults instead of logging them
+
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 
 

@@ -21,7 +21,7 @@ REAL_CLICKHOUSE = os.environ.get("SPINWATCH_TEST_CLICKHOUSE", "").rstrip("/")
 def environment(extra=None):
     """The developer's own settings must not reach the process under test."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "SPINWATCH_"))}
-    return inherited | {name: str(value) for name, value in (extra or {}).items()}
+    return inherited | {"SPINWATCH_STRICT": "1"} | {name: str(value) for name, value in (extra or {}).items()}
 
 
 def spinwatch(*arguments, env=None, cwd=None):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from queue import Empty, LifoQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,7 +38,6 @@ OUTAGES = {
 }
 
 encode_rows = msgspec.json.Encoder().encode_lines
-_decoder = cache(msgspec.json.Decoder)
 
 
 def root_cause(error: BaseException) -> str:
@@ -76,7 +74,7 @@ class Store:
 
     def rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:
         """Each result row as a `row_type` (a Struct or `dict`), matched by column name."""
-        return _decoder(row_type).decode_lines(self.lines(query, parameters))
+        return msgspec.json.Decoder(row_type).decode_lines(self.lines(query, parameters))
 
     def lines(self, query: str, parameters: Parameters = None) -> bytes:
         """The result as JSON Lines."""

@@ -12,8 +12,9 @@ from tests.samples import run_id, send, spiral
 @pytest.fixture
 def certificate(tmp_path):
     path = tmp_path / "server.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request, "-keyout", path, "-out", path], check=True, capture_output=True)
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", path, "-out", path]
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, *names], check=True, capture_output=True)
     return path
 
 
