@@ -1,20 +1,172 @@
-"""What counts as news in a tool step. The brake and the detector both judge by this."""
+"""What counts as news in a tool step. The brake and the detector both judge by this.
 
+A fingerprint is `FLAGS:CALL:RESULT:SAMPLE`: letters for the kind of step, a digest of the arguments, a digest of the
+result's lines in any order, and the smallest hashes of those lines, six hex digits each. Ids, clocks and durations
+are taken out of the result first.
+"""
+
+import re
+import string
+from functools import lru_cache
+
+from xxhash import xxh32_intdigest
+
+from spinwatch._answers import confirms, refusal_at
 from spinwatch._segments import digest
+
+_REFUSED, _EMPTY, _CONFIRMED, _BRIEF, _CARRIES_CONTENT = "r", "e", "c", "b", "w"
+
+_BRIEF_BYTES = 64  # up to here a result is a value, which may well be the same for different questions
+_CONTENT_CHARS = 200  # from here arguments hold content rather than a query
+_OPENING_CHARS = 240
+_MAX_CHARS = 65_536  # a longer result is only compared whole
+_SAMPLE_SIZE = 48
+_MIN_COMPARED = 4
+_MAX_REMEMBERED = 20_000
+_ALL = "g"  # sorts after every hash
+
+# Each branch starts at a digit, which lets the engine skip other text quickly.
+_VOLATILE = re.compile(
+    r"[0-9](?:"
+    r"[0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.,]{5,}(?:Z|[+-][0-9:]{4,5})?"  # a date with its time
+    r"|[0-9]?:[0-9]{2}:[0-9]{2}[0-9.]*"  # a clock
+    r"|[0-9a-fA-F]*+(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"  # a UUID
+    r"|[0-9.]*+ ?(?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?|m[0-9.]+s)\b|毫?秒|мс)"  # a duration
+    r"|(?<=[A-Za-z].)[0-9A-Za-z]{7,}|(?=[0-9]*+[A-Za-z])[0-9A-Za-z]{7,}|[0-9]{9}(?<![.][0-9]{10})[0-9]*"  # an id
+    r")"
+)
+_LABELLED = re.compile(
+    r"(?:[\W_]p?id|request|trace|ref|attempt|retry|elapsed|duration|latency|took|time)(?:_[a-z]+)?[\"']?[ :=#]+[\"']?"
+    r"[a-z_-]*[0-9][\w.-]*",
+    re.IGNORECASE,
+)
+_RANK = re.compile(r"\n *\[?[0-9]{1,2}[.)\]] ")
+_ARGUMENT = re.compile(r""": ?(?:"([^"\\]{2,200})"|'([^'\\]{2,200})'|([0-9]{2,}))""")
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
+_FORMAT = re.compile(r"([a-z]*):([0-9a-f]{12}|):([0-9a-f]{12}):((?:[0-9a-f]{6}){0,48})")
+_SEARCHES = re.compile(r"search|find|query|grep|lookup|retriev", re.IGNORECASE)
+_WRITES = re.compile(r"write|edit|save|update|create|delete|patch|insert|append|send|(?:^|_)(?:set|add|put)_", re.I)
 
 
 def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> str:
     """Reduce a step to hashes. `result` is None when it was not recorded; the fingerprint is then empty."""
-    return "" if result is None else digest(f"{failed}{result}".encode(errors="replace"))
+    if result is None:
+        return ""
+    call = digest(arguments.encode(errors="replace")) if arguments else ""
+    opening = _unescape(result[:_OPENING_CHARS]).lower()
+    refusal = 0 if failed else refusal_at(opening)
+    refused = refusal is not None
+    flags = _REFUSED if refused else ""
+    if (refused or len(result) <= _OPENING_CHARS) and confirms(opening[:refusal]):
+        flags += _CONFIRMED
+    if len(arguments) >= _CONTENT_CHARS:
+        flags += _CARRIES_CONTENT
+    if len(result) > _MAX_CHARS:
+        return f"{flags}:{call}:{digest(result.encode(errors='replace'))}:"
+    lines = _lines(_without_echo(result, arguments, refused))
+    distinct = set(lines)
+    if sum(map(len, distinct)) <= _BRIEF_BYTES:
+        flags += _BRIEF if distinct - {b"null", b"None"} else _EMPTY
+    sample = sorted(map(xxh32_intdigest, distinct))[:_SAMPLE_SIZE]
+    whole = digest(b"\n".join(sorted(lines)))
+    return f"{flags}:{call}:{whole}:" + "%06x" * len(sample) % tuple([value >> 8 for value in sample])
+
+
+def is_refusal(fingerprint: str) -> bool:
+    flags = fingerprint.partition(":")[0]
+    return _REFUSED in flags and _CONFIRMED not in flags
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "\\u" in text else text
+
+
+def _without_echo(result: str, arguments: str, refused: bool) -> str:
+    """Take out a query that the result quotes, and from a refusal any argument."""
+    if len(result) <= 2 * _OPENING_CHARS:
+        result = _unescape(result)
+    opening = result[:_OPENING_CHARS]
+    for value in map("".join, _ARGUMENT.findall(_unescape(arguments[:1000])) or [(arguments,)]):
+        if refused or " " in value:
+            opening = opening.replace(value, "", 1)
+    return opening + result[_OPENING_CHARS:]
+
+
+def _lines(text: str) -> list[bytes]:
+    """Lines, or the records of a JSON list, with nothing in them that changes by itself."""
+    if len(text) <= 2 * _OPENING_CHARS:  # a short message; in a long one, an id names a record
+        text = _LABELLED.sub("", " " + text)
+    *parts, last = _VOLATILE.split(text)
+    text = "".join([part.rstrip(string.ascii_letters) for part in parts]) + last
+    text = _RANK.sub("\n", "\n" + text.replace("\\n", "\n")).replace("},", "\n").replace("[{", "\n").replace("}]", "\n")
+    return [kept for line in text.encode(errors="replace").split(b"\n") if (kept := line.strip(b' \t\r{},"'))]
+
+
+@lru_cache(maxsize=256)
+def _purpose(tool: str) -> tuple[bool, bool]:
+    """Whether its name says that a tool searches, and that it writes."""
+    return bool(_SEARCHES.search(tool)), bool(_WRITES.search(tool))
 
 
 class Novelty:
-    """Remembers the steps of one run."""
+    """Remembers the steps of one run. When in doubt, a step is new."""
 
     def __init__(self) -> None:
-        self._seen: set[tuple[str, str]] = set()
+        self._states: set[str] = set()
+        self._calls: dict[tuple[str, str], bool] = {}  # whether each was refused the last time
+        # Forgotten at each change, after which it is fair to look again
+        self._results: set[str] = set()
+        self._lines: dict[str, str] = {}  # a line's hash, and the hash up to which its result was sampled
 
     def is_new(self, tool: str, fingerprint: str, state: str = "") -> bool:
-        known = bool(fingerprint) and (fingerprint, state) in self._seen
-        self._seen.add((fingerprint, state))
-        return not known
+        for memory in (self._states, self._calls, self._results, self._lines):
+            if len(memory) > _MAX_REMEMBERED:
+                memory.clear()
+        changed = bool(state) and state not in self._states
+        self._states.add(state)
+        if not (parsed := _FORMAT.fullmatch(fingerprint)):
+            self._forget_results()
+            return True
+        flags, call, result, sample = parsed.groups()
+        refused = _REFUSED in flags
+        repeated = (tool, call) in self._calls
+        changed |= self._calls.get((tool, call), False) and not refused
+        if call:
+            self._calls[tool, call] = refused
+        lines = [sample[start : start + 6] for start in range(0, len(sample), 6)]
+        # The same call with another result shows a change, even one that the sample misses.
+        known = result in self._results or (not repeated and self._has_seen(lines))
+        wrote = not repeated and _is_write(tool, flags, known)
+        if changed or wrote:
+            self._forget_results()
+        self._remember(result, lines)
+        answered = not repeated and _BRIEF in flags and not refused
+        return changed or wrote or answered or not known
+
+    def _has_seen(self, lines: list[str]) -> bool:
+        """Hashes above the end of an earlier sample may have been in that result, so they prove nothing."""
+        sampled_to = _ALL
+        for compared, line in enumerate(lines):
+            if line not in self._lines:
+                return line > sampled_to and compared >= _MIN_COMPARED
+            sampled_to = min(sampled_to, self._lines[line])
+        return bool(lines)
+
+    def _remember(self, result: str, lines: list[str]) -> None:
+        self._results.add(result)
+        sampled_to = lines[-1] if len(lines) == _SAMPLE_SIZE else _ALL
+        for line in lines:
+            self._lines.setdefault(line, sampled_to)
+
+    def _forget_results(self) -> None:
+        self._results.clear()
+        self._lines.clear()
+
+
+def _is_write(tool: str, flags: str, known: bool) -> bool:
+    searches, writes = _purpose(tool)
+    if searches and not writes:
+        return False
+    if _REFUSED in flags:  # the words may be in what it shows afterwards, such as the edited code or a test's output
+        return (writes or _CARRIES_CONTENT in flags) and (_CONFIRMED in flags or not known)
+    return writes or _CARRIES_CONTENT in flags or _EMPTY in flags or _CONFIRMED in flags

@@ -18,7 +18,7 @@ class Diagnosis:
     waste: Sequence[Waste] = ()
     estimated: bool = False
     cause_decides_fix: bool = True
-    # For a kind that comes many to a run: the verdict's clause for them all, with `{calls}` and `{tokens}` left open
+    # The verdict's clause, if not the summary. With `{calls}` and `{tokens}`, it speaks for all with its fingerprint.
     headline: str = ""
     details: dict[str, Any] = field(default_factory=dict)  # further fields of the Finding
 

@@ -63,7 +63,7 @@ def _group(spans: Iterable[Span]) -> dict[str, Run]:
 
 def _previous_runs(store: Store, runs: Mapping[str, Run]) -> dict[str, list[str]]:
     """For these runs and those that closely follow them in a session: the runs just before."""
-    touched = [_Turn(run.session_id, run.spans[0].start_ns, id_) for id_, run in runs.items() if run.session_id]
+    touched = [_Turn(run.session_id, run.start_ns, id_) for id_, run in runs.items() if run.session_id]
     if not touched:
         return {}
     query, session_ids = sql_files.load(__package__, "session_runs"), list({turn.session_id for turn in touched})

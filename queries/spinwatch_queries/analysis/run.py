@@ -18,6 +18,8 @@ class Run:
         self.by_id = {span.span_id: span for span in sorted(spans, key=lambda span: span.received_us)}
         self.spans = sorted(self.by_id.values(), key=time_order)
         self.earlier_calls: list[Span] = []  # the chats of the session's previous runs; set before `links` is read
+        self.start_ns = min((span.start_ns for span in self.spans), default=0)
+        self.end_ns = max((span.end_ns for span in self.spans), default=0)
         kinds: dict[str, list[Span]] = defaultdict(list)
         for span in self.spans:
             kinds[span.kind].append(span)
@@ -29,7 +31,8 @@ class Run:
         self.chats = [call for call in self.calls if call.operation != "embeddings"]
         self.steps = count_once(kinds["tool"], self.by_id)
         self.guards = count_once(kinds["guard"], self.by_id)
-        self.agents = kinds["agent"]
+        if not any(guard.verdict == "reject" for guard in self.guards):  # else an adapter has recorded these as guards
+            self.guards = sorted([*self.guards, *(step for step in self.steps if step.verdict)], key=time_order)
         self.checks = kinds["verify"]
         self.brakes = kinds["brake"]
 
@@ -70,6 +73,22 @@ class Run:
         """By span id: how each call continues an earlier call of its conversation."""
         return link_calls(self)
 
+    @cached_property
+    def next_call(self) -> dict[str, Span]:
+        """By span id: the first call that continues this one's conversation."""
+        links = self.links
+        return {links[call.span_id].earlier.span_id: call for call in reversed(self.chats) if call.span_id in links}
+
+    def appended(self, call: Span) -> str:
+        """The roles of what the conversation's next prompt adds after this call's, such as "ARR"."""
+        following = self.next_call[call.span_id].segments
+        if following.startswith(call.segments):
+            added = following[len(call.segments) :].split()
+        else:
+            known = set(call.segments.split())
+            added = [segment for segment in following.split() if segment not in known]
+        return "".join(segment[0] for segment in added)
+
     def rejection_of(self, call: Span) -> Span | None:
         return next((guard for guard in self.guards_of.get(call.span_id, ()) if guard.verdict == "reject"), None)
 
@@ -78,8 +97,11 @@ class Run:
 
     def is_over(self, span: Span) -> bool:
         """Whether the work around a span has ended, so that what is missing from it will not come later."""
-        owners = [lane.owner for lane in self.lanes[span.span_id].outwards()]
-        return bool(span.source) or any(owner and not owner.parent_id for owner in owners)
+        owners = [lane.owner for lane in self.lanes[span.span_id].outwards() if lane.owner]
+        outermost = owners[-1] if owners else span
+        # The root's parent may be in a service that reports elsewhere.
+        spans_it_all = outermost.start_ns == self.start_ns and outermost.end_ns == self.end_ns
+        return bool(span.source) or not outermost.parent_id or (outermost.kind == "agent" and spans_it_all)
 
     def turn(self, span: Span) -> int:
         """A call's own turn, or the turn that any other span belongs to; 0 before the first call."""

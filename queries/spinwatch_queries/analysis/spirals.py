@@ -85,7 +85,7 @@ def _settles(run: Run, rejected: Attempt, call: Span) -> bool:
     guards = run.guards_of.get(call.span_id, [])
     objectors = {guard.subject for guard in rejected.rejections}
     if own := [guard for guard in guards if guard.subject in objectors]:
-        return any(guard.verdict != "error" for guard in own)
+        return any(guard.verdict in ("pass", "modify") for guard in own)
     # Many guards leave a record only when they reject.
     if run.asked_for_tools(call):
         refused = {step.subject for step in run.steps_of.get(rejected.call.span_id, ())}

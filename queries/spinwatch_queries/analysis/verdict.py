@@ -22,7 +22,7 @@ def verdict_and_fix(run: RunSummary, reported: list[Reported]) -> tuple[str, str
     for item in reported:
         by_cure[item.finding.fingerprint].append(item)
     worst = sorted(by_cure.values(), key=_weight, reverse=True)[:_MOST_CLAUSES]
-    untold = len(reported) - sum(len(group) if group[0].headline else 1 for group in worst)
+    untold = len(reported) - sum(len(group) if "{calls}" in group[0].headline else 1 for group in worst)
     worst.sort(key=lambda group: min(item.finding.first_turn for item in group))
     first, *others = map(_clause, worst)
     sentence = ", and ".join([first, *(clause[0].lower() + clause[1:] for clause in others)])

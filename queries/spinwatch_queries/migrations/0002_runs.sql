@@ -4,7 +4,7 @@ CREATE TABLE IF NOT EXISTS run_rows (
     end_ns Int64,
     received_us Int64,
     analysed_us Int64,
-    hidden UInt8,
+    hidden Bool,
     agent LowCardinality(String),
     version LowCardinality(String),
     session_id String,

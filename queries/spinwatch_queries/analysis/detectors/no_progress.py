@@ -24,6 +24,7 @@ TITLE = "No progress"
 
 _FIXES = {
     "repeated_error": "Tell the model when an error is final and what to try instead",
+    "same_call": "Tell the model when it repeats a call, or let a tool that polls wait for a change",
     "known_results": "Tell the model when a result is one that it has already seen",
 }
 
@@ -45,21 +46,39 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
             by_lane[run.lanes[step.span_id]].append(step)
     for steps in by_lane.values():
         for stretch in _stretches(run, steps, in_spirals):
-            if len(stretch) >= thresholds.stall_steps:
+            if len(stretch) >= thresholds.stall_steps and not _is_one_request(run, stretch):
                 yield _diagnose(run, stretch)
 
 
 def _stretches(run: Run, steps: list[Span], in_spirals: set[str]) -> Iterator[list[Span]]:
     novelty = Novelty()
     stretch: list[Span] = []
+    last_call = None
     for step in steps:
         call = run.call_behind.get(step.span_id)
-        if novelty.is_new(step.subject, step.fingerprint, step.state) or (call and call.span_id in in_spirals):
+        stale = not novelty.is_new(step.subject, step.fingerprint, step.state)
+        if call and call.span_id in in_spirals:
+            stale = False
+        if not stale or (call and call is not last_call and _follows_an_answer(run, call)):
             yield stretch
             stretch = []
-        else:
+        if stale:
             stretch.append(step)
+        last_call = call
     yield stretch
+
+
+def _follows_an_answer(run: Run, call: Span) -> bool:
+    """The agent had finished, and was then asked for something else."""
+    if not (link := run.links.get(call.span_id)) or run.asked_for_tools(link.earlier):
+        return False
+    return link.hashed or bool(link.earlier.output) or link.earlier.finish_reason == "stop"
+
+
+def _is_one_request(run: Run, stretch: list[Span]) -> bool:
+    """Tools asked for in one reply are one decision: the model saw none of their results in between."""
+    call = run.call_behind.get(stretch[0].span_id)
+    return call is not None and call is run.call_behind.get(stretch[-1].span_id) and len(call.requested_tools) > 1
 
 
 def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:
@@ -67,8 +86,12 @@ def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:
     calls = {call.span_id: call for step in stretch if (call := run.call_behind.get(step.span_id))}
     idle = [call for call in calls.values() if all(step.span_id in stale for step in run.steps_of[call.span_id])]
     tools = [tool for tool, _ in Counter(step.subject for step in stretch).most_common()]
-    cause = "repeated_error" if all(step.error for step in stretch) else "known_results"
-    outcome = "failed with errors already seen" if cause == "repeated_error" else "brought nothing new"
+    if all(step.error for step in stretch):
+        cause, outcome = "repeated_error", "failed with errors already seen"
+    elif len({(step.subject, step.fingerprint) for step in stretch}) == 1:
+        cause, outcome = "same_call", "asked the same and got the same"
+    else:
+        cause, outcome = "known_results", "brought nothing new"
     when = f" {turns(run.turn(stretch[0]), run.turn(stretch[-1]))}" if calls else ""
     return Diagnosis(
         cause=cause,

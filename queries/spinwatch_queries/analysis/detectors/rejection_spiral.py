@@ -44,11 +44,13 @@ def _diagnose(run: Run, streak: Streak) -> Diagnosis:
     when = turns(run.turn(rejections[0]), run.turn(rejections[-1]))
     [(strictest, _)] = Counter(guard.subject for guard in rejections).most_common(1)
     reasons = Counter(clip(guard.reason) for guard in rejections if guard.reason).most_common(1)
-    why = "".join(f' ("{reason}")' for reason, _ in reasons)
+    why = "".join(f"; the usual reason was: {reason.rstrip('.')}" for reason, _ in reasons)
+    headline = f"The {guards} rejected {len(streak.attempts)} attempts in a row {when} {_ENDINGS[ending]}"
     return Diagnosis(
         cause=ending,
         cause_decides_fix=False,
-        summary=f"The {guards} rejected {len(streak.attempts)} attempts in a row {when}{why} {_ENDINGS[ending]}.",
+        summary=f"{headline}{why}.",
+        headline=headline,
         fix=(
             f"Check that the {names([strictest])} guard can be satisfied and that its warning says what to change."
             if ending == "released"

@@ -1,0 +1,55 @@
+"""Tell from the opening words of a tool's result whether it refuses, confirms, or says something else.
+
+Tools often refuse with no error status. Words are read in the most used languages; in any other, a result is judged
+by its length and by the tool's name.
+"""
+
+import re
+import string
+
+_PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_DOUBTS = frozenset(
+    b"no not none nothing cannot t unable error errors exception traceback fail failed failure invalid denied refused "
+    b"rejected forbidden unauthorized unavailable unknown timeout timed exceeded false 0 zero "
+    b"nicht kein keine fehler aucun aucune erreur introuvable impossible sin ningun nenhum erro errore nessun geen "
+    b"niet fout brak nie tidak gagal hata".split()
+)
+_HARMLESS = re.compile(
+    r"\b(?:no|0|zero|without) (?:errors?|failures?|failed|issues?|problems?|warnings?|output|content)\b"
+    r"|\bdo(?: not|n't) (?!exist|have|match)"
+    r"|(?:errors?|failed|failures?)\W{1,4}(?:null|none|false|0\b|\[\]|\"\")"
+)
+_REFUSAL = re.compile(
+    r"\b(?:not|nothing|cannot|unable|errors?|exception|traceback|fail(?:ed|ure)?|invalid|denied|refused|rejected"
+    r"|forbidden|unauthorized|unavailable|unknown|timeout|timed out|exceeded|\w+n't|(?:ok|success|found)\W{1,4}false"
+    r"|(?:^|(?<=[:>\"\n])|(?<=[:.] ))no [a-z]+|no (?:\w+ )?(?:such|results?|match\w*|found|available)"
+    r"|(?:0|zero) (?:results|matches|hits|rows)|nicht|keine?|fehler|aucune?|erreur|introuvable|impossible"
+    r"|sin resultados|ningun|nenhum|errore?|erro|nessun|geen|niet|fout|brak|nie|tidak|gagal|hata)\b"
+)
+_REFUSAL_IN_OTHER_SCRIPTS = re.compile(
+    r"\b(?:não|ningún|échec|błąd|không|lỗi|bulunamadı|не|нет|ничего|ошибка|помилка|δεν|σφάλμα|لا|لم|خطأ|לא|שגיאה)\b"  # noqa: RUF001
+    r"|未找到|找不到|没有|沒有|无法|無法|无结果|不存在|错误|錯誤|失败|失敗|拒绝|ません|エラー|없|않|오류|실패|नहीं|त्रुटि|ไม่"
+)
+_EMPTY_LIST = re.compile(r"\s*\[\s*\]\s*$|[^\[]*(?:results?|items|matches|hits|data|rows|documents)\W+\[\][^\[]*$")
+_CONFIRMATIONS = frozenset(
+    b"ok done success successful successfully saved updated created deleted removed written wrote added applied sent "
+    b"stored recorded queued".split()
+)
+
+
+def refusal_at(opening: str) -> int | None:
+    """Where an error or "nothing found" begins. `opening` is in lower case."""
+    if "[" in opening and _EMPTY_LIST.match(opening):
+        return 0
+    found = None if opening.isascii() else _REFUSAL_IN_OTHER_SCRIPTS.search(opening)
+    if not found and not _DOUBTS.isdisjoint(_words(opening)):
+        found = _REFUSAL.search(_HARMLESS.sub(lambda match: " " * len(match[0]), opening))
+    return found.start() if found else None
+
+
+def confirms(opening: str) -> bool:
+    return not _CONFIRMATIONS.isdisjoint(_words(opening))
+
+
+def _words(text: str) -> list[bytes]:
+    return text.encode(errors="replace").translate(_PUNCTUATION).split()

@@ -1,0 +1,79 @@
+"""The model asked for a tool, and the agent went on with no result.
+
+chat → tool call c1          chat → text: {"call": {"name": "search", "arguments": {…}}}
+chat, with no result for c1  the run ends
+"""
+
+import re
+from collections.abc import Iterator
+
+from spinwatch._segments import RESULT
+from spinwatch_queries.analysis.diagnosis import Diagnosis, names
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.settings import Thresholds
+from spinwatch_queries.span import Span
+
+TITLE = "Tool call never run"
+
+# Matching keys rather than parsing finds a call at any depth, inside a JSON string, and in JSON that was cut short.
+_NAMED = re.compile(r"""["'](name|tool|tool_name|function|action)\\*["']\s*:\s*\\*["']([\w.-]+)\\*["']""")
+_KEYED = re.compile(r"""["']([\w.-]+)\\*["']\s*:\s*\{""")
+_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|input)\\*["']\s*:""")
+
+
+def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis]:
+    step_ids = {step.tool_call_id for step in run.steps}
+    used = {step.subject for step in run.steps}
+    for call in run.chats:
+        if call.requested_tools:
+            if (tools := _unanswered(run, call, step_ids)) and not run.rejection_of(call):
+                yield Diagnosis(
+                    cause="no_result",
+                    summary=f"Turn {run.turn(call)} asked for {names(tools)}, and the agent went on with no result.",
+                    fix="Answer every tool call of a reply, parallel ones too, even if only with an error.",
+                    evidence=[call, run.next_call[call.span_id]],
+                    subjects=tools,
+                )
+        elif "{" in call.output and (tools := _written_calls(call, used)) and _was_ignored(run, call):
+            yield Diagnosis(
+                cause="written_as_text",
+                summary=f"Turn {run.turn(call)} wrote a call to {names(tools)} as text, and nothing ran it.",
+                fix="Use the server's tool-call parser for this model, or reject such a reply and ask again.",
+                evidence=[call],
+                subjects=tools,
+            )
+
+
+def _unanswered(run: Run, call: Span, step_ids: set[str]) -> list[str]:
+    following = run.next_call.get(call.span_id)
+    missing = [tool for tool in call.requested_tools if not tool.id or tool.id not in step_ids]
+    steps = run.steps_of.get(call.span_id, ())
+    if not following or not missing or len(steps) >= len(call.requested_tools):
+        return []
+    delivered = {result.id for result in following.delivered_results}
+    ran = {step.subject for step in steps if not step.tool_call_id}
+    unanswered = [tool.name for tool in missing if tool.id not in delivered and tool.name not in ran]
+    if not (call.segments and following.segments):
+        # Only the lack of a span speaks, so tools must be traced, and all spans in.
+        return unanswered if step_ids - {""} and run.is_over(call) and not delivered else []
+    added = run.appended(call)
+    if not added or len(following.delivered_results) >= len(call.requested_tools):
+        return []  # asked again, or answered under other ids
+    return unanswered if RESULT not in added or (delivered and "" not in delivered) else []
+
+
+def _written_calls(call: Span, used: set[str]) -> list[str]:
+    known = set(call.offered_tools) or used
+    has_arguments = _ARGUMENTS.search(call.output)
+    written = [name for key, name in _NAMED.findall(call.output) if key != "name" or has_arguments]
+    if call.output.lstrip("` \njson").startswith("{"):
+        written += _KEYED.findall(call.output)
+    return [name for name in dict.fromkeys(written) if name in known]
+
+
+def _was_ignored(run: Run, call: Span) -> bool:
+    if run.asked_for_tools(call) or run.rejection_of(call):
+        return False
+    if (following := run.next_call.get(call.span_id)) and following.segments:
+        return RESULT not in run.appended(call)
+    return run.is_over(call)

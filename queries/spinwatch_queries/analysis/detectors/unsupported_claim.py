@@ -1,0 +1,142 @@
+"""The final answer says that an action was done, and the run does not bear it out.
+
+    execute_tool send_email ✗        execute_tool save ✓
+    chat → "I have sent the email."  chat → "Done, the file has been saved."
+                                     verify file_exists ✗
+
+The built-in phrases are English and few. `[analysis.claims]` maps others, in any language, to tools.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from spinwatch._progress import is_refusal
+from spinwatch._segments import ASSISTANT
+from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, clip, names
+from spinwatch_queries.analysis.run import Run
+from spinwatch_queries.analysis.settings import Thresholds
+from spinwatch_queries.span import Span
+
+TITLE = "Unsupported claim"
+
+# Actions that writing an answer cannot itself do, and what the names of their tools contain
+_ACTIONS = {
+    "sent": "send|mail|notify",
+    "emailed": "send|mail",
+    "booked": "book|reserv",
+    "reserved": "book|reserv",
+    "scheduled": "schedul|book|event",
+    "cancelled": "cancel",
+    "canceled": "cancel",
+    "refunded": "refund",
+    "paid": "pay|charge",
+    "transferred": "transfer",
+    "submitted": "submit",
+    "deleted": "delete|remove",
+    "saved": "save|write|store",
+    "uploaded": "upload",
+    "published": "publish|post",
+    "deployed": "deploy",
+    "committed": "commit",
+    "pushed": "push",
+}
+_SAID = r"(?:(?P<own>\bI(?:['\u2019]ve| have)?)|\b(?:has|have) (?:now )?been|\b(?:was|were)(?= success))"
+_ADVERBS = r"(?: (?:now|just|also|already|successfully))*"
+_ACTION_CLAIM = re.compile(rf"{_SAID}{_ADVERBS} (?P<verb>{'|'.join(_ACTIONS)})\b", re.IGNORECASE)
+_ANY_CLAIM = re.compile(
+    rf"{_SAID}{_ADVERBS} (?:[a-z]+ed|sent|paid|written|wrote|made|done)\b|^\W*(?:all )?(?:done|fixed|completed?)\b"
+    r"|\b(?:is|are) (?:now )?(?:done|fixed|complete)\b|\btests (?:now )?pass|\bsuccessfully\b",
+    re.IGNORECASE,
+)
+_HEDGE = re.compile(
+    r"\b(?:not|no|never|nothing|unable|if|once|when|whether|until|but|tried|attempted|failed)\b|n['\u2019]t|\?", re.I
+)
+_NOT_SAID = re.compile(r"```.*?(?:```|$)|\"[^\"\n]*\"|(?m:^>[^\n]*)", re.DOTALL)
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?]?")
+_ONLY_READS = re.compile(
+    r"(?:^|[_.])(?:get|list|read|search|find|lookup|look|check|think|calculate|calculator)(?:$|_|(?-i:[A-Z]))",
+    re.IGNORECASE,
+)
+_DOES_ANYTHING = re.compile(
+    r"bash|shell|exec|run|command|terminal|python|code|sql|http|request|api|brows|click|computer|agent|task|delegat"
+    r"|update|modify|edit|patch|set_",
+    re.IGNORECASE,
+)
+
+
+def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
+    answer = next((call for call in reversed(run.chats) if not run.lanes[call.span_id].is_private), None)
+    if not answer or run.asked_for_tools(answer) or run.rejection_of(answer) or not run.is_over(answer):
+        return
+    failed = [check for check in {check.subject: check for check in run.checks}.values() if check.verdict == "reject"]
+    if not answer.output:
+        if failed or thresholds.claims:
+            yield BlindSpot("The final answer's claims were not checked: its text was not recorded.")
+        return
+    mapped = [
+        (found[0], tools) for claim, tools in thresholds.claims.items() if (found := re.search(claim, answer.output))
+    ]
+    if failed and (claims := [claim for claim, _ in mapped] or _statements(answer, _ANY_CLAIM)):
+        checks = [check.subject for check in failed]
+        yield Diagnosis(
+            cause="check_failed",
+            summary=f'The final answer says "{clip(claims[0])}", but the end-state check {names(checks)} failed.',
+            fix="Run the check before the agent answers, and give it the result.",
+            evidence=[answer, *failed],
+            subjects=checks,
+        )
+    elif mapped:
+        for claim, tools in mapped:
+            if not any(fnmatchcase(name, tool) for name in _may_have_worked(run) for tool in tools):
+                yield _unsupported(answer, claim, tools)
+    elif not run.checks and (run.steps or answer.offered_tools):
+        yield from _unsupported_actions(run, answer)
+
+
+def _statements(answer: Span, claim: re.Pattern[str]) -> list[str]:
+    if not claim.search(answer.output):
+        return []
+    sentences = _SENTENCE.findall(_NOT_SAID.sub("", answer.output))
+    return [sentence.strip(" .") for sentence in sentences if claim.search(sentence) and not _HEDGE.search(sentence)]
+
+
+def _unsupported_actions(run: Run, answer: Span) -> Iterator[Diagnosis]:
+    for sentence in _statements(answer, _ACTION_CLAIM):
+        for claim in _ACTION_CLAIM.finditer(sentence):
+            fits = re.compile(_ACTIONS.get(claim["verb"].lower(), ""), re.IGNORECASE).search
+            tried = list(filter(fits, _acting(step.subject for step in run.steps)))
+            meant = tried or list(filter(fits, _acting(answer.offered_tools)))
+            if any(not meant or fits(name) or _DOES_ANYTHING.search(name) for name in _acting(_may_have_worked(run))):
+                continue
+            # The action may lie in the conversation's past, or be one that a look-up reported.
+            has_past = bool(run.earlier_calls or answer.previous_response_id) or ASSISTANT in run.chats[0].segments
+            if tried or not (has_past or (run.steps and not claim["own"])):
+                yield _unsupported(answer, sentence, meant)
+                return
+
+
+def _acting(tools: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys(tools) if not _ONLY_READS.search(name)]
+
+
+def _may_have_worked(run: Run) -> set[str]:
+    """A tool that was asked for and left no span may simply not be traced."""
+    untraced = {tool.name for call in run.chats for tool in call.requested_tools} - {step.subject for step in run.steps}
+    return untraced | {step.subject for step in run.steps if _succeeded(step)}
+
+
+def _succeeded(step: Span) -> bool:
+    is_short = step.result_chars is not None and step.result_chars <= 200  # a long result may only mention an error
+    return not step.error and not (is_short and is_refusal(step.fingerprint))
+
+
+def _unsupported(answer: Span, claim: str, tools: list[str]) -> Diagnosis:
+    missing = f"no call to {names(tools)}" if tools else "no tool call that could do it"
+    return Diagnosis(
+        cause="no_tool_call",
+        summary=f'The final answer says "{clip(claim)}", but {missing} succeeded.',
+        fix="Add a guard that rejects such an answer unless the tool has succeeded.",
+        evidence=[answer],
+        subjects=tools,
+    )
