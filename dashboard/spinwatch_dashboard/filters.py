@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 from spinwatch_dashboard import clock, context, url, words
 from spinwatch_dashboard.live import reload_on_change
 from spinwatch_dashboard.markup import join, show, tag
-from spinwatch_dashboard.widgets import empty, heading, link, section
+from spinwatch_dashboard.widgets import aside, empty, heading, link, section
 from spinwatch_queries import units
 from spinwatch_queries.reads.scope import AgentRuns, Scope, agents, last_analysis
 from spinwatch_queries.store import Store
@@ -65,11 +65,10 @@ def open_view(title: str, subtitle: str = "", *, live: bool = False) -> View | N
 
 def _point_to_older(older: int, window: str, *, alone: bool) -> None:
     everything = link("Show all time", url.here(time="all", page=None))
-    pointer = [f"{units.count(older, 'run is', 'runs are')} older than the {window}. ", everything]
     if older and alone:
-        empty(f"No runs in the {window}", pointer)
+        empty(f"No runs in the {window}", f"The store has {units.count(older, 'older run')}. ", everything)
     elif older:
-        show(tag("div.muted.small", pointer))
+        show(aside([f"This leaves out {units.count(older, 'older run')}. ", everything]))
 
 
 def _explain_connecting() -> None:

@@ -14,7 +14,7 @@ from spinwatch_queries.reads import findings, waste
 from spinwatch_queries.reads.findings import Group
 
 WASTE_HEADERS = ["Time", "Spend", "Tokens"]
-LISTED_RUNS = 8
+LISTED_RUNS = 5
 
 
 def total(groups: Sequence[Group]) -> waste.Waste:

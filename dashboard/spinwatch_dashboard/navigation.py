@@ -9,7 +9,7 @@ import streamlit as st
 
 from spinwatch_dashboard import clock, context, pages, theme, url
 from spinwatch_dashboard.live import reload_on_change
-from spinwatch_dashboard.markup import show
+from spinwatch_dashboard.markup import show, tag
 from spinwatch_dashboard.widgets import aside, badge, empty, notice
 from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.reads.scope import last_analysis
@@ -55,5 +55,6 @@ def _menu(routes: dict[pages.Page, st.Page]) -> None:
                 for page in group:
                     st.page_link(routes[page], icon=f":material/{page.icon}:", query_params=filters, width="stretch")
         with st.container(key="colophon"):
-            show(badge("Demo data", "new") if context.current().demo else None, aside(f"Times in {clock.zone().key}"))
+            notes = [f"Times in {clock.zone().key}", "≥ a lower bound", "≈ an estimate"]
+            show(tag("p", badge("Demo data", "new")) if context.current().demo else None, map(aside, notes))
             st.html(f"<script>{theme.asset('links.js')}</script>", unsafe_allow_javascript=True)

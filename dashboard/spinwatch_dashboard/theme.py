@@ -11,7 +11,7 @@ COLOURS = {
     "cached": "#8fb4d6a0",
     "written": "#56b4e9",
     "new": "#2f74c0",
-    "output": "#7a8494",
+    "output": "light-dark(#27364b, #dde5f0)",
     "useful": "#8a8f9955",
     "waste": "#e0a020",
     "cache_reread": "#e0662b",

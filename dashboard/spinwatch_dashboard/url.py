@@ -1,5 +1,6 @@
 """Filters and selections live in the address, and only there, so every view can be linked to and gone back to."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from math import ceil
@@ -68,7 +69,7 @@ def select(
     st.selectbox(
         label,
         list(options),
-        format_func=options.__getitem__,
+        format_func=_distinct(options).__getitem__,
         key=key,
         on_change=_store,
         args=(name, key),
@@ -120,6 +121,16 @@ def pager(pages: int, current: int) -> None:
     if pages > 1:
         key = _follow("page", current)
         st.pagination(pages, key=key, on_change=_store, args=("page", key))
+
+
+def _distinct(options: Mapping[str, str]) -> dict[str, str]:
+    """The browser reports a choice by its label, so equal labels get a number."""
+    seen: Counter[str] = Counter()
+    labels = {}
+    for value, label in options.items():
+        seen[label] += 1
+        labels[value] = f"{label} ({seen[label]})" if seen[label] > 1 else label
+    return labels
 
 
 def _follow(name: str, value: object) -> str:

@@ -27,6 +27,11 @@ CAUSES = {
     "known_results": "Results already seen",
     "repeated_error": "The same errors again",
 }
+_DOUBTS = {
+    (True, False): ("≥", "A lower bound: a part of it is unknown"),
+    (False, True): ("≈", "It may include an estimate"),
+    (True, True): ("≳", "A lower bound that may include an estimate"),
+}
 
 
 def cause(name: str) -> str:
@@ -54,13 +59,13 @@ def percent(share: float | None) -> str:
 def amount(
     unit: Callable[[float | None], str], value: float | None, *, partial: bool = False, estimated: bool = False
 ) -> Markup:
-    """A value with ≥ before a lower bound and ~ before an estimate."""
+    """A value with ≥ before a lower bound and ≈ before an estimate."""
     if value is None or (partial and not value):
         return tag("span.muted", units.UNKNOWN)
-    signs = {"≥ ": "A lower bound: a part of it is unknown."} if partial else {}
-    if estimated and value:
-        signs["~"] = "Partly an estimate."
-    return tag("span.amount", *signs, unit(value), title=" ".join(signs.values()) or None)
+    if doubt := _DOUBTS.get((partial, estimated and bool(value))):
+        sign, meaning = doubt
+        return tag("span.amount", tag("span.sign", sign), unit(value), title=meaning)
+    return tag("span.amount", unit(value))
 
 
 def waste_amounts(waste: Waste) -> list[Markup]:

@@ -19,9 +19,7 @@ PAGE_SIZE = 6
 
 
 def spirals_and_guards() -> None:
-    if not (
-        view := open_view("Spirals and guards", "Where guards kept sending the model back, and if they were right")
-    ):
+    if not (view := open_view("Spirals and guards", "Where guards kept sending the model back")):
         return
     health = guards.health(view.store, view.scope)
     if not health:

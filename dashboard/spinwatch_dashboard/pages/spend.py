@@ -22,7 +22,7 @@ Row = Mapping[str, Any]
 
 
 def show_spend() -> None:
-    if not (view := open_view("Spend", "Where tokens and dollars went, and how much of it was avoidable")):
+    if not (view := open_view("Spend", "Where tokens and dollars went")):
         return
     over_time, models, agents = spend.totals(view.store, view.scope)
     if models.is_empty():
@@ -31,6 +31,7 @@ def show_spend() -> None:
     total = spend.add_up(models).row(0, named=True)
     _headline(total)
     _name_gaps(models, total)
+    _over_time(view, over_time, priced=bool(total["cost"]))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         section("Breakdown")
         group = url.switch("Group by", "by", GROUPS, "agent")
@@ -43,12 +44,13 @@ def show_spend() -> None:
         frame = agents if group == "agent" else models
         named = [(_runs_link(group, row[group]), row) for row in frame.to_dicts()]
     _breakdown(GROUPS[group], named)
-    _over_time(view, over_time, priced=bool(total["cost"]))
 
 
 def _cost(row: Row, column: str) -> Content:
     partial = bool(row["unpriced_calls"] or row["calls_without_usage"] or row["partial_rows"])
-    return words.amount(units.usd, row[column], partial=partial, estimated=column != "cost" and row["estimated_rows"])
+    return words.amount(
+        units.usd, row[column], partial=partial, estimated=column != "cost" and row["estimated_rows"] > 0
+    )
 
 
 def _tokens(row: Row) -> int | None:

@@ -15,7 +15,7 @@ from spinwatch_queries.span import Span
 
 PAGE_SIZE = 20
 MOST_MESSAGES = 12  # shown of one prompt; a run can begin with a long history
-FOLDED_CHARS, FOLDED_LINES = 600, 8
+FOLDED_CHARS, FOLDED_LINES = 1200, 14
 ROLES = {
     TOOLS: "Tool definitions",
     SYSTEM: "System prompt",

@@ -12,9 +12,9 @@ from spinwatch_queries import units
 from spinwatch_queries.reads.run import Outline
 from spinwatch_queries.span import Span
 
-PAGE_SIZE = 15
+PAGE_SIZE = 20
 EDGE = 10  # of a long repeat, this many calls are listed from each end
-MOST_NAMES = 3
+FEWEST_REPEATS, MOST_NAMES = 3, 3
 
 
 def draw(story: Story, turn: int) -> None:
@@ -30,7 +30,10 @@ def draw(story: Story, turn: int) -> None:
 
 def collapse(steps: Sequence[Span], stalls: Mapping[str, object]) -> list[list[Span]]:
     """Neighbours stay together when they are in one stall, or else call one tool."""
-    return [list(group) for _, group in groupby(steps, lambda step: stalls.get(step.span_id, step.subject))]
+    groups = [list(group) for _, group in groupby(steps, lambda step: stalls.get(step.span_id, step.subject))]
+    return [
+        part for group in groups for part in ([group] if len(group) >= FEWEST_REPEATS else [[step] for step in group])
+    ]
 
 
 def describe(steps: Sequence[Span], outlines: Sequence[Outline]) -> Content:

@@ -17,7 +17,7 @@ from spinwatch_dashboard.widgets import legend
 from spinwatch_queries import units
 from spinwatch_queries.span import Span
 
-FEWEST_SLOTS, MOST_LABELS = 16, 32
+FEWEST_SLOTS, MOST_LABELS = 12, 32
 PARTS = {"cached": "Cached", "new": "New", "other": "Cache not reported", "cache_reread": "Re-read"}
 MARKERS = {"reject": ("▼", "Rejected"), "error": ("✕", "Guard crashed"), "modify": ("◆", "Edited by a guard")}
 
@@ -40,18 +40,19 @@ def draw(story: Story, turns: range, selected: int) -> None:
         for turn in turns
         for part, tokens in split(story, story.run.calls[turn - 1]).items()
     ]
+    tallest = max(rows["height"])
     x = _turn_axis(turns)
     each_turn = alt.Chart(rows).encode(x)
     pick = alt.selection_point("pick", fields=["turn"], toggle=False)
     chart = alt.layer(
         each_turn.transform_filter("datum.stalled").mark_rect(color=COLOURS["no_progress"], opacity=0.18),
         each_turn.transform_filter(alt.datum.turn == selected).mark_rect(color=COLOURS["other"], opacity=0.22),
-        _bars(parts, each_turn, x, tallest=int(rows["height"].max() or 0)),  # type: ignore[arg-type]
+        _bars(parts, each_turn, x, tallest),
         _running_total(each_turn, priced, highest=rows["total"][-1]),
         each_turn.mark_rect(color="transparent", cursor="pointer")
         .encode(tooltip=_tooltip(total_title))
         .add_params(pick),
-        height=250,
+        height=250 if tallest else 130,
     ).resolve_scale(y="independent")
     key = f"turns_{story.summary.run_id}_{selected}"
 
@@ -73,6 +74,7 @@ def _rows(story: Story, turns: range, priced: bool) -> Iterator[dict[str, Any]]:
             "turn": turn,
             "height": call.input_tokens or 0,
             "marker": next((sign for verdict, (sign, _) in MARKERS.items() if verdict in verdicts), ""),
+            "unmeasured": call.input_tokens is None,
             "stalled": turn in story.stalled_turns,
             "total": totals[turn - 1],
             "prompt": units.tokens(call.input_tokens),
@@ -91,7 +93,7 @@ def _turn_axis(turns: range) -> alt.X:
 
 
 def _bars(parts: list[dict[str, Any]], each_turn: alt.Chart, x: alt.X, tallest: int) -> alt.LayerChart:
-    axis = alt.Axis(labelExpr=TOKENS.axis_label, tickCount=4, labels=bool(tallest), title=None)
+    axis = alt.Axis(labelExpr=TOKENS.axis_label, tickCount=4, labels=bool(tallest), grid=bool(tallest), title=None)
     scale = alt.Scale(domain=[0, tallest * 1.12 or 1], nice=False)
     schema = {"turn": pl.Int64, "part": pl.String, "tokens": pl.Int64, "layer": pl.Int64}
     bars = (
@@ -105,7 +107,11 @@ def _bars(parts: list[dict[str, Any]], each_turn: alt.Chart, x: alt.X, tallest: 
         )
     )
     markers = each_turn.mark_text(color=COLOURS["rejection_spiral"], dy=-9, fontSize=17)
-    return alt.LayerChart(layer=[bars, markers.encode(alt.Y("height:Q", axis=axis, scale=scale), text="marker:N")])
+    unknown = each_turn.transform_filter("datum.unmeasured && !datum.marker").mark_text(
+        text="?", color=COLOURS["other"], dy=-9
+    )
+    top = alt.Y("height:Q", axis=axis, scale=scale)
+    return alt.LayerChart(layer=[bars, markers.encode(top, text="marker:N"), unknown.encode(top)])
 
 
 def _running_total(each_turn: alt.Chart, priced: bool, highest: float) -> alt.Chart:
@@ -132,4 +138,13 @@ def _legend(rows: pl.DataFrame, parts: set[str], total_title: str) -> None:
     if rows["stalled"].any():
         colours["stalled"] = "No progress"
     signs = [tag("span", tag("span.marker", sign), label) for sign, label in MARKERS.values() if sign in rows["marker"]]
-    show(tag("span.legend", legend(colours), signs, tag("span.key.line", f"{total_title} (right axis)")))
+    if rows["unmeasured"].any():
+        signs.append(tag("span", "? Tokens not reported"))
+    show(
+        tag(
+            "span.legend",
+            legend(colours) if colours else None,
+            signs,
+            tag("span.key.line", f"{total_title} (right axis)"),
+        )
+    )

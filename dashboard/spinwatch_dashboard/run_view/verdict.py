@@ -14,6 +14,7 @@ from spinwatch_queries.reads.waste import Waste
 from spinwatch_queries.summary import Finding, RunSummary
 
 MOST_TURN_LINKS, MOST_GROUPS = 12, 20
+LONGEST_FILE_NAME = 40  # longer ones are ids
 LIVE_SECONDS = 120
 
 
@@ -21,10 +22,11 @@ def draw_head(story: Story) -> None:
     run = story.summary
     ended = any(not span.parent_id for span in story.run.agents) or run.source
     live = not ended and clock.now_ns() - run.end_ns < LIVE_SECONDS * 1e9
+    file = PurePath(run.source).name
     details = [
         clock.when(run.start_ns),
         ", ".join(run.models),
-        tag("span", PurePath(run.source).name, title=run.source) if run.source else None,
+        tag("span", file if len(file) <= LONGEST_FILE_NAME else "imported", title=run.source) if run.source else None,
         link("Runs of this session", url.to("runs", session=run.session_id, time="all", agent=None))
         if run.session_id
         else None,

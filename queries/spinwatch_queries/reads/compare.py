@@ -14,8 +14,6 @@ Key = Literal["version", "run_id"]
 class Side(msgspec.Struct):
     key: str
     runs: int
-    flagged_runs: int
-    first_ns: int
     cost: float | None
     cost_partial: bool
     seconds: float

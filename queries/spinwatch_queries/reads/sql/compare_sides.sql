@@ -1,11 +1,9 @@
-WITH notEmpty(findings.estimated) AS flagged
+WITH notEmpty(findings.estimated) AS flagged, countIf(flagged) AS flagged_runs
 SELECT
     $key AS key,
     count() AS runs,
-    countIf(flagged) AS flagged_runs,
-    min(start_ns) AS first_ns,
     avg(cost_usd) AS cost,
-    toBool(max(cost_is_lower_bound)) AS cost_partial,
+    toBool(max(cost_is_lower_bound OR (cost_usd IS NULL AND llm_calls > 0))) AS cost_partial,
     avg(end_ns - start_ns) / 1e9 AS seconds,
     avg(llm_calls) AS turns,
     avg(tool_calls) AS steps,
@@ -20,4 +18,4 @@ SELECT
 FROM run_rows FINAL
 WHERE $scope AND $keys
 GROUP BY key
-ORDER BY first_ns, key
+ORDER BY min(start_ns), key
