@@ -1,5 +1,24 @@
-"""Adapters that add what the wire lacks: run boundaries, real tool timing and guard verdicts."""
+"""Adapters that add what the wire lacks: run boundaries, real tool timing and guard verdicts.
+
+Model calls are seen at the HTTP client alone, so no adapter can count one twice.
+"""
+
+from functools import cache, partial
+from importlib import import_module
+from types import ModuleType
+
+from spinwatch._imports import when_imported
+
+# Each adapter, and the module whose import shows that its framework is in use.
+_ADAPTERS = {"openai_agents": "agents.run", "langchain": "langchain_core.tracers.context", "pydantic_ai": "pydantic_ai"}
 
 
+@cache
 def install() -> None:
     """Adapt each supported framework, whether it is imported already or later."""
+    for adapter, trigger in _ADAPTERS.items():
+        when_imported(trigger, partial(_load, adapter))
+
+
+def _load(adapter: str, module: ModuleType) -> None:
+    import_module(f"{__name__}.{adapter}").install(module)
