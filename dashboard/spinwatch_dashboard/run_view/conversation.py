@@ -28,7 +28,7 @@ ROLES = {
 def draw(story: Story, turn: int) -> None:
     run = story.run
     spoken = [span for span in run.spans if span.kind == "other" and span.name == "user prompt"]
-    judged = [guard for guard in run.guards if guard.verdict != "pass"]
+    judged = [guard for guard in run.guards if guard.kind == "guard" and guard.verdict != "pass"]
     events = [*spoken, *run.calls, *run.steps, *judged, *run.checks, *run.brakes]
     events.sort(key=lambda span: span.start_ns)
     if not events:

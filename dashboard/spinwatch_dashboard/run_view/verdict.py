@@ -20,7 +20,7 @@ LIVE_SECONDS = 120
 
 def draw_head(story: Story) -> None:
     run = story.summary
-    ended = any(not span.parent_id for span in story.run.agents) or run.source
+    ended = run.source or any(span.kind == "agent" and not span.parent_id for span in story.run.spans)
     live = not ended and clock.now_ns() - run.end_ns < LIVE_SECONDS * 1e9
     file = PurePath(run.source).name
     details = [
