@@ -15,6 +15,7 @@ SERVER = "server.address"
 REQUEST_MODEL = "gen_ai.request.model"
 RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"
+SERVICE_TIER = "openai.response.service_tier"  # for any provider
 PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"  # the provider holds the history: segments are partial
 FINISH_REASONS = "gen_ai.response.finish_reasons"
 FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
@@ -38,6 +39,7 @@ SETTINGS_HASH = "spinwatch.prompt.settings"  # digest of the request settings th
 OFFERED_TOOLS = "spinwatch.prompt.tools"  # names; absent when unknown
 DELIVERED_RESULTS = "spinwatch.prompt.results"  # JSON list of _segments.DeliveredResult
 REQUESTED_TOOLS = "spinwatch.reply.tool_calls"  # JSON list of _segments.RequestedTool
+RECORDED_IN = "spinwatch.recorded_in"  # on another tracer's span of a call: the run in which ours counts it
 
 # A tool call
 TOOL_NAME = "gen_ai.tool.name"

@@ -1,5 +1,6 @@
 """One attempt to call a model, from its prompt to its span."""
 
+import sys
 import time
 from typing import Any
 
@@ -18,6 +19,7 @@ from spinwatch._turns import Turn
 
 _TEXTS_LIMIT = 1_000_000  # characters of prompt text on one span
 _REMEMBERED_TEXTS = 4_000  # beyond those of the current prompt
+_OPENINFERENCE_KIND = "openinference.span.kind"
 
 
 class Call:
@@ -31,6 +33,8 @@ class Call:
         _tools.record_delivered(self._scope, prompt, self._turn, self._previous)
         self.span = self._scope.start(f"chat {prompt.model}".strip(), _describe_prompt(prompt, provider))
         self.span.attributes.setdefault(attr.CONVERSATION, prompt.session)
+        if process.is_sending():
+            _mark_twin(self.span.trace_id)
 
     def apply_brakes(self) -> None:
         for brakes in self._scope.brakes:
@@ -60,6 +64,16 @@ class Call:
         self._scope.finish(self.span, end_ns)
 
 
+def _mark_twin(run_id: str) -> None:
+    """An SDK's own span of this call is in another trace. Should it reach the collector, it must not count again."""
+    if get_current_span := getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None):
+        twin = get_current_span()
+        known = getattr(twin, "attributes", None) or {}
+        is_call = known.get(attr.OPERATION) in ("chat", "generate_content") or known.get(_OPENINFERENCE_KIND) == "LLM"
+        if is_call and twin.is_recording():
+            twin.set_attribute(attr.RECORDED_IN, run_id)
+
+
 def _json(value: object) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
 
@@ -86,6 +100,7 @@ def _describe_reply(reply: Reply) -> dict[str, Any]:
     return {
         attr.RESPONSE_ID: reply.id and str(reply.id),
         attr.RESPONSE_MODEL: reply.model and str(reply.model),
+        attr.SERVICE_TIER: reply.service_tier and str(reply.service_tier),
         attr.FINISH_REASONS: [str(reply.finish_reason or "error")],
         attr.INPUT_TOKENS: reply.input_tokens,
         attr.OUTPUT_TOKENS: reply.output_tokens,

@@ -11,6 +11,7 @@ from spinwatch._prompt import ToolCall
 class Reply(msgspec.Struct, kw_only=True):
     id: str | None = None
     model: str | None = None
+    service_tier: str | None = None
     text: str = ""
     calls: list[ToolCall] = []
     finish_reason: str | None = None  # None when the reply stopped before its last event

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar, cast, overload
 
 from spinwatch import _attributes as attr
-from spinwatch import _loops
+from spinwatch import _loops, _scope
 from spinwatch._privacy import scrub, sends_content
 from spinwatch._progress import fingerprint
 from spinwatch._prompt import Prompt, ToolCall, ToolResult
@@ -36,6 +36,7 @@ class ToolScope(Scope):
             self._claim(turn)
         self._span = _start(self, self._call, self.opened_ns)
         self.span_id = self._span.span_id
+        self.has_function = False
         self.trace.timed_tools.append((name, self._call.id, self.opened_ns))
 
     def end(self, result: object = UNKNOWN, error: BaseException | None = None, *, failed: bool = False) -> None:
@@ -54,6 +55,13 @@ class ToolScope(Scope):
                 self._span.fail("tool_error")
             self._span.attributes[attr.RESULT_CHARS] = len(result) if isinstance(result, str) else None
             _finish(self, self._span, self._call, text)
+
+    def adopts(self, name: str) -> bool:
+        """Whether a `@tool` function is the very tool that a framework opened this span for."""
+        if self.has_function or name != self._call.name:
+            return False
+        self.has_function = True
+        return True
 
     def _is_request(self, request: ToolCall) -> bool:
         if self._call.id:
@@ -155,10 +163,14 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> Any:
         positional = [p.name for p in inspect.signature(function).parameters.values() if p.kind < p.VAR_POSITIONAL]
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any], unbroken: bool) -> End:
+        enclosing = _scope.current()
+        if isinstance(enclosing, ToolScope) and enclosing.adopts(tool_name):
+            return lambda result, error: None
         arguments = {key: value for key, value in zip(positional, args, strict=False) if key not in ("self", "cls")}
         if rest := args[len(positional) :]:
             arguments["args"] = rest
         scope = ToolScope(tool_name, arguments | kwargs)
+        scope.has_function = True
         if unbroken:
             scope.activate()
         return scope.end

@@ -110,7 +110,8 @@ class Turns:
         best, best_rank = None, None
         for old in [own, *candidates] if own and own.messages else candidates:
             shared = sum(map(present.__contains__, old.messages))
-            echoed = old.answer == new.echo != ""
+            # An answer that was in the old prompt already, as an example's may be, is no echo.
+            echoed = old.answer == new.echo != "" and (old.follows or old.position != new.position)
             if _continues(old, new, shared, echoed) or (old is own and _redoes(old, new, prompt, shared, echoed)):
                 rank = echoed, len(present.intersection(old.messages)), old is own, not old.continued
                 if best_rank is None or rank > best_rank:

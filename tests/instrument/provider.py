@@ -2,13 +2,13 @@
 
 import itertools
 import json
-import threading
 from collections import deque
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import anthropic
 import openai
+from tests.instrument.loopback import LoopbackServer
 
 KEY = "test-key-0123456789"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 60}}
@@ -101,26 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Provider(ThreadingHTTPServer):
-    request_queue_size = 128
-
+class Provider(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(_Handler)
         self.reset()
         self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=KEY)
         self.anthropic = anthropic.Anthropic(base_url=self.url, api_key=KEY)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Clients hang up on purpose."""
 
     def reset(self):
         self.requests = []

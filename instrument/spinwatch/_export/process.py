@@ -44,6 +44,10 @@ def submit(span: Span) -> None:
         _outbox.put(span)
 
 
+def is_sending() -> bool:
+    return _outbox is not None
+
+
 def losses() -> int:
     """Grows whenever spans are dropped."""
     return _outbox.losses if _outbox else 0

@@ -96,6 +96,7 @@ def read_reply(events: list[dict[str, Any]]) -> Reply:
     reply = Reply(
         id=message.get("id"),
         model=message.get("model"),
+        service_tier="fast" if usage.get("speed") == "fast" else usage.get("service_tier"),
         text=answer.text,
         calls=answer.calls,
         finish_reason=stop_reason and _FINISH_REASONS.get(stop_reason, stop_reason),

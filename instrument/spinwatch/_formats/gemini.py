@@ -84,6 +84,7 @@ def read_reply(events: list[dict[str, Any]]) -> Reply:
                 reply.finish_reason = _FINISH_REASONS.get(reason, reason.lower())
     if reply.calls and reply.finish_reason == "stop":
         reply.finish_reason = "tool_calls"
+    reply.service_tier = usage.get("serviceTier")
     reply.input_tokens = total(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount"))
     if reply.input_tokens is not None:
         # Protobuf's JSON leaves out a count of zero.

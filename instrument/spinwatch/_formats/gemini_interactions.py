@@ -83,6 +83,7 @@ def read_reply(events: list[dict[str, Any]]) -> Reply:
     return Reply(
         id=interaction.get("id"),
         model=interaction.get("model"),
+        service_tier=interaction.get("service_tier"),
         text="".join(answer.text for answer in answers),
         calls=[call for answer in answers for call in answer.calls],
         finish_reason=status and _FINISH_REASONS.get(status, status),

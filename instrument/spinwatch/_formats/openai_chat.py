@@ -91,6 +91,7 @@ def read_reply(events: list[dict[str, Any]]) -> Reply:
     for event in events:
         reply.id = event.get("id") or reply.id
         reply.model = event.get("model") or reply.model
+        reply.service_tier = event.get("service_tier") or reply.service_tier
         reply.error = error_in(event) or reply.error
         usage = event.get("usage") or dig(event, "x_groq", "usage") or usage
         timings = event.get("timings") or timings

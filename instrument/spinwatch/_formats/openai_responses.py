@@ -88,6 +88,7 @@ def read_reply(events: list[dict[str, Any]]) -> Reply:
     return Reply(
         id=response.get("id"),
         model=response.get("model"),
+        service_tier=response.get("service_tier"),
         text="\n".join(texts) or "".join(deltas),
         calls=calls,
         finish_reason=_finish_reason(response, calls),

@@ -1,0 +1,104 @@
+"""Measure the time and bytes that each instrumentation adds, then spinwatch's import time and memory."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.overhead.agent import CALLS, CONVERSATIONS
+
+HERE = Path(__file__).parent
+# The module that holds each instrumentor, and its package.
+PEERS = {
+    "OpenInference": ("openinference.instrumentation.openai", "openinference-instrumentation-openai"),
+    "OpenLLMetry": ("opentelemetry.instrumentation.openai", "opentelemetry-instrumentation-openai"),
+    "OpenTelemetry GenAI": ("opentelemetry.instrumentation.genai.openai", "opentelemetry-instrumentation-genai-openai"),
+}
+SETTINGS = {
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+    "OTEL_SEMCONV_STABILITY_OPT_IN": "gen_ai_latest_experimental",
+    "TRACELOOP_TRACE_CONTENT": "true",
+    "TRACELOOP_TELEMETRY": "false",
+    "SPINWATCH_STRICT": "1",
+}
+TIMED_IMPORT = "import time; began = time.perf_counter(); import spinwatch.auto; print(time.perf_counter() - began)"
+
+
+class Counter(BaseHTTPRequestHandler):
+    received = 0
+
+    def do_POST(self):
+        Counter.received += len(self.rfile.read(int(self.headers["content-length"])))
+        self.send_response(200)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+def environment_for(package, cache):
+    python, ready = cache / package / "bin" / "python", cache / package / "ready"
+    if not ready.exists():
+        print(f"Installing {package} in {cache / package}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", cache / package], check=True)
+        shared = [f"openai=={version('openai')}", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-http"]
+        subprocess.run([python, "-m", "pip", "install", "-q", package, *shared], check=True)
+        ready.touch()
+    return python
+
+
+def output_of(*command):
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def fastest_per_call(results, kind):
+    """Noise only ever adds time, so each turn counts at its fastest."""
+    return statistics.mean(map(min, zip(*(seconds for result in results for seconds in result[kind]), strict=True)))
+
+
+def report(name, python, module, package, rounds):
+    Counter.received = 0
+    results = [output_of(python, HERE / "agent.py", module) for _ in range(rounds)]
+    if not Counter.received:
+        sys.exit(f"{name} exported nothing")
+    installed = output_of(
+        python, "-c", f"import importlib.metadata as m, json; print(json.dumps(m.version({package!r})))"
+    )
+    in_call = (fastest_per_call(results, "watched") - fastest_per_call(results, "bare")) * 1e3
+    exporting = min(seconds for result in results for seconds in result["exporting"]) / CALLS * 1e3
+    size = results[0]["size"]
+    ratio = Counter.received / rounds / CONVERSATIONS / size
+    print(f"{f'{name} {installed}':<28}{in_call:>9.2f} ms{exporting:>11.2f} ms{ratio:>9.1f} x {size / 1e3:.0f} kB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "spinwatch-overhead", metavar="DIR")
+    parser.add_argument("--rounds", type=int, default=3, help="processes for each contender")
+    arguments = parser.parse_args()
+    contenders = {name: (environment_for(peer[1], arguments.cache), *peer) for name, peer in PEERS.items()}
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Counter)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    for name in [name for name in os.environ if name.startswith(("OTEL_", "SPINWATCH_"))]:
+        del os.environ[name]
+    os.environ.update(SETTINGS, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{server.server_port}")
+
+    print(f"{'Added to each call':<28}{'in the call':>12}{'export CPU':>14}   bytes sent")
+    for name, contender in ({"spinwatch": (sys.executable, "spinwatch", "spinwatch")} | contenders).items():
+        report(name, *contender, arguments.rounds)
+    seconds = statistics.median(output_of(sys.executable, "-c", TIMED_IMPORT) for _ in range(9))
+    print(f"\nimport spinwatch.auto: {seconds * 1e3:.0f} ms")
+    sizes = output_of(sys.executable, HERE / "memory.py")
+    print("Resident MB after each 20,000 calls:", ", ".join(f"{size:.1f}" for size in sizes))
+
+
+if __name__ == "__main__":
+    main()
