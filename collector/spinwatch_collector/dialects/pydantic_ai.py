@@ -5,7 +5,7 @@ import re
 from xxhash import xxh3_64_hexdigest
 
 from spinwatch import _attributes as names
-from spinwatch_collector.dialects._draft import INPUT_MESSAGES, SERVER, TOOL_DEFINITIONS, Draft
+from spinwatch_collector.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, Draft
 from spinwatch_collector.json_text import as_text, parsed, parsed_object
 from spinwatch_collector.raw_span import RawSpan
 
@@ -21,8 +21,9 @@ _ALIASES = {
     "agent_name": names.AGENT,
 }
 _ALWAYS_REPORT_CACHE = re.compile(r"(anthropic|openai|amazonaws|googleapis|deepseek|azure)\.com$")
+_VALIDATOR = "output validator"
 _FEEDBACK = re.compile(
-    r"<pyai:(retry_feedback|validation_errors)\b[^>]{0,200}>(.*)</pyai:\1>|^Validation feedback:(.*)", re.S
+    r"[^<]{0,300}<pyai:(retry_feedback|validation_errors)>\s*+(.*?)\n?</pyai:\1>|Validation feedback:\s*(.*)", re.S
 )
 
 
@@ -37,14 +38,12 @@ def translate(draft: Draft) -> None:
         draft.offer(names.TOOL_RESULT, draft.take("tool_response"))
     if cause := draft.values.get(_TOOL_RETRY) or draft.values.get(_OUTPUT_RETRY):
         thrown = (event.attributes.get("exception.message") for event in draft.events if event.name == "exception")
-        draft.offer(names.GUARD_VERDICT, "reject")
-        draft.offer(names.GUARD_REASON, next(thrown, None) or draft.raw.status_message or cause)
-        if draft.text(names.OPERATION) != "execute_tool" and names.TOOL_NAME not in draft.values:
-            draft.kind = "guard"
+        reason = next(thrown, None) or draft.raw.status_message or cause
+        _imply_rejection(draft, draft.text(names.TOOL_NAME) or _VALIDATOR, reason, draft.raw.end_ns, draft.raw.span_id)
 
 
 def _read_call(draft: Draft) -> None:
-    if names.INPUT_TOKENS in draft.values and _ALWAYS_REPORT_CACHE.search(draft.text(SERVER)):
+    if names.INPUT_TOKENS in draft.values and _ALWAYS_REPORT_CACHE.search(draft.text(names.SERVER)):
         draft.offer(names.CACHE_READ_TOKENS, 0)  # Pydantic AI leaves out counts of zero
     if TOOL_DEFINITIONS not in draft.values:
         parameters = parsed_object(draft.values[_PARAMETERS])
@@ -52,31 +51,30 @@ def _read_call(draft: Draft) -> None:
         draft.offer(TOOL_DEFINITIONS, [tool for some in tools if isinstance(some, list) for tool in some] or None)
     prompt = as_text(draft.values.get(INPUT_MESSAGES))
     if "<pyai:" in prompt or "Validation feedback:" in prompt:
-        _imply_rejection(draft, parsed(prompt))
+        _read_feedback(draft, prompt)
 
 
-def _imply_rejection(draft: Draft, messages: object) -> None:
+def _read_feedback(draft: Draft, prompt: str) -> None:
     """An output validator's retry has no span. Its only trace is the feedback that ends the next prompt."""
-    match messages:
-        case [*_, {"role": "user", "parts": [*_, {"type": "text", "content": str(text)}]}] if (
-            feedback := _FEEDBACK.search(text)
-        ):
-            raw = draft.raw
-            rejection = RawSpan(
-                trace_id=raw.trace_id,
-                # The same for every attempt at this prompt, so that a retried request adds no rejection
-                span_id=xxh3_64_hexdigest(f"{raw.parent_id} {as_text(messages)}".encode()),
-                parent_id=raw.parent_id,
-                name="guard output validator",
-                start_ns=raw.start_ns - 1,
-                end_ns=raw.start_ns - 1,
-                attributes={
-                    names.GUARD_NAME: "output validator",
-                    names.GUARD_VERDICT: "reject",
-                    names.GUARD_REASON: (feedback[2] or feedback[3] or "").strip(),
-                    names.AGENT: draft.values.get(names.AGENT),
-                },
-                scope=raw.scope,
-                source=raw.source,
-            )
-            draft.implied.append(rejection)
+    match parsed(prompt):
+        case [*_, {"role": "user", "parts": [*_, {"type": "text", "content": str(text)}]}]:
+            if feedback := _FEEDBACK.match(text):
+                # Known by the prompt, so that a second attempt at the same request adds no rejection
+                identity = draft.raw.parent_id + prompt
+                _imply_rejection(draft, _VALIDATOR, feedback[2] or feedback[3], draft.raw.start_ns - 1, identity)
+
+
+def _imply_rejection(draft: Draft, guard: str, reason: object, time_ns: int, identity: str) -> None:
+    attributes = {name: draft.values[name] for name in (names.AGENT, names.TOOL_CALL_ID) if name in draft.values}
+    rejection = RawSpan(
+        trace_id=draft.raw.trace_id,
+        span_id=xxh3_64_hexdigest(identity.encode()),
+        parent_id=draft.raw.parent_id,
+        name=f"guard {guard}",
+        start_ns=time_ns,
+        end_ns=time_ns,
+        attributes=attributes | {names.GUARD_NAME: guard, names.GUARD_VERDICT: "reject", names.GUARD_REASON: reason},
+        scope=draft.raw.scope,
+        source=draft.raw.source,
+    )
+    draft.implied.append(rejection)

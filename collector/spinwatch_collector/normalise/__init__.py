@@ -18,7 +18,7 @@ from spinwatch_queries.span import Span, Text
 
 def normalise(raw: Iterable[RawSpan], prices: Prices, stored: Container[str] = ()) -> tuple[list[Span], list[Text]]:
     """`stored` holds `run_id + segment` of texts known to be in the store, which are then left out."""
-    spans = []
+    spans: list[Span] = []
     texts = prompt.NewTexts(stored)
     resource: dict[str, Any] | None = None
     origin: dict[str, Any] = {}
@@ -27,10 +27,11 @@ def normalise(raw: Iterable[RawSpan], prices: Prices, stored: Container[str] = (
             resource = raw_span.resource
             origin = fields.read(resource, fields.RESOURCE) | {"resource": stored_json(resource)}
         draft = dialects.translate(raw_span)
-        for each in (draft, *map(Draft, draft.implied)):
-            span = _span(each, origin, texts)
-            prices.apply(span)
-            spans.append(span)
+        spans.append(_span(draft, origin, texts))
+        for implied in draft.implied:
+            spans.append(_span(Draft(implied), origin, texts))
+    for span in spans:
+        prices.apply(span)
     return spans, texts.rows()
 
 

@@ -10,7 +10,7 @@ import msgspec
 from spinwatch import _attributes as names
 from spinwatch._segments import DeliveredResult, RequestedTool
 from spinwatch_collector import json_text
-from spinwatch_collector.dialects._draft import SERVER, SERVICE_TIER
+from spinwatch_collector.dialects._draft import SERVICE_TIER
 from spinwatch_collector.normalise.values import amount, content, count, flag, label, labels
 from spinwatch_queries.span import Kind, Verdict
 
@@ -106,7 +106,7 @@ _USAGE: Table = {
 }
 _CALL: Table = {
     names.OPERATION: ("operation", label),
-    SERVER: ("server", label),
+    names.SERVER: ("server", label),
     SERVICE_TIER: ("service_tier", label),
     names.RESPONSE_ID: ("response_id", label),
     names.PREVIOUS_RESPONSE_ID: ("previous_response_id", label),
@@ -123,7 +123,6 @@ _CALL: Table = {
     names.REQUESTED_TOOLS: ("requested_tools", partial(_records, _REQUESTED)),
     names.DELIVERED_RESULTS: ("delivered_results", _delivered),
 }
-_JUDGED: Table = {names.GUARD_VERDICT: ("verdict", _verdict), names.GUARD_REASON: ("reason", label)}
 _TOOL: Table = {
     names.TOOL_NAME: ("subject", label),
     names.TOOL_CALL_ID: ("tool_call_id", label),
@@ -132,6 +131,8 @@ _TOOL: Table = {
 }
 _GUARD: Table = {
     names.GUARD_NAME: ("subject", label),
+    names.GUARD_VERDICT: ("verdict", _verdict),
+    names.GUARD_REASON: ("reason", label),
     names.TOOL_CALL_ID: ("tool_call_id", label),
     names.GUARD_BEFORE: ("before_hash", label),
     names.GUARD_AFTER: ("after_hash", label),
@@ -140,8 +141,8 @@ _GUARD: Table = {
 BY_KIND: dict[Kind, Table] = {
     "llm": _ANY | _USAGE | _CALL,
     "agent": _ANY | _USAGE,
-    "tool": _ANY | _TOOL | _JUDGED,
-    "guard": _ANY | _GUARD | _JUDGED,
+    "tool": _ANY | _TOOL,
+    "guard": _ANY | _GUARD,
     "verify": _ANY | {names.VERIFY_NAME: ("subject", label), names.VERIFY_OK: ("verdict", _check_verdict)},
     "brake": _ANY | {names.BRAKE: ("subject", label), names.BRAKE_REASON: ("reason", label)},
     "other": _ANY,

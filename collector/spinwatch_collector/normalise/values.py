@@ -4,13 +4,10 @@ from typing import Any
 
 import msgspec
 
+from spinwatch._privacy import cap
 from spinwatch_collector import json_text, limits
 
 _LARGEST = 10**12  # far above any real count, and small enough that sums cannot overflow
-
-
-def cap(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 20] + "[cut]"
 
 
 def label(value: object) -> str:

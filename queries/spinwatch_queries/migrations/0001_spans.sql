@@ -69,7 +69,7 @@ CREATE TABLE IF NOT EXISTS span_rows (
 ENGINE = ReplacingMergeTree(received_us)
 PARTITION BY intDiv(start_ns, 86400000000000)
 ORDER BY (run_id, span_id)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE TABLE IF NOT EXISTS texts (
     run_id String,
@@ -78,7 +78,7 @@ CREATE TABLE IF NOT EXISTS texts (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (run_id, segment)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE OR REPLACE VIEW spans AS
 SELECT
