@@ -42,6 +42,7 @@ _LABELLED = re.compile(
 )
 _RANK = re.compile(r"\n *\[?[0-9]{1,2}[.)\]] ")
 _ARGUMENT = re.compile(r""": ?(?:"([^"\\]{2,200})"|'([^'\\]{2,200})'|([0-9]{2,}))""")
+_AFTER_A_QUOTE = "\"'`”»」\\:\n"
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _FORMAT = re.compile(r"([a-z]*):([0-9a-f]{12}|):([0-9a-f]{12}):((?:[0-9a-f]{6}){0,48})")
 _SEARCHES = re.compile(r"search|find|query|grep|lookup|retriev", re.IGNORECASE)
@@ -87,8 +88,9 @@ def _without_echo(result: str, arguments: str, refused: bool) -> str:
         result = _unescape(result)
     opening = result[:_OPENING_CHARS]
     for value in map("".join, _ARGUMENT.findall(_unescape(arguments[:1000])) or [(arguments,)]):
-        if refused or " " in value:
-            opening = opening.replace(value, "", 1)
+        before, echo, after = opening.partition(value) if value else ("", "", "")
+        if echo and (refused or (" " in value and after[:1] in _AFTER_A_QUOTE)):
+            opening = before + after
     return opening + result[_OPENING_CHARS:]
 
 

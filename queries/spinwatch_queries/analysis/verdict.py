@@ -28,7 +28,7 @@ def verdict_and_fix(run: RunSummary, reported: list[Reported]) -> tuple[str, str
     sentence = ", and ".join([first, *(clause[0].lower() + clause[1:] for clause in others)])
     if untold:
         sentence += f" (plus {units.count(untold, 'other finding')})"
-    if cost := _cost(run):
+    if cost := _cost(run, has_tokens="tokens again" in sentence):
         sentence += f", wasting {cost}"
     fixes = dict.fromkeys(group[0].finding.fix for group in sorted(worst, key=_weight, reverse=True))
     return sentence[0].upper() + sentence[1:] + ".", " ".join(fixes)
@@ -46,19 +46,19 @@ def _weight(group: list[Reported]) -> tuple[float, ...]:
 
 def _clause(group: list[Reported]) -> str:
     worst = max(group, key=lambda item: _weight([item]))
-    if not worst.headline:
+    if not worst.headline or (len(group) == 1 and "{calls}" in worst.headline):
         return worst.finding.summary.removesuffix(".")
     tokens = units.tokens(total(item.finding.wasted_tokens for item in group))
     return worst.headline.replace("{calls}", units.count(len(group), "call")).replace("{tokens}", tokens)
 
 
-def _cost(run: RunSummary) -> str:
+def _cost(run: RunSummary, has_tokens: bool) -> str:
     parts = []
     if run.wasted_usd:
         parts.append(f"{units.usd(run.wasted_usd)} of {units.usd(run.cost_usd)}")
     if run.wasted_seconds and run.wasted_seconds >= 1:
         duration = "" if parts else f" of {units.seconds((run.end_ns - run.start_ns) / 1e9)}"
         parts.append(units.seconds(run.wasted_seconds) + duration)
-    if not parts and run.wasted_tokens:
+    if not parts and not has_tokens and run.wasted_tokens:
         parts.append(f"{units.tokens(run.wasted_tokens)} tokens")
     return " and ".join(parts)

@@ -6,10 +6,7 @@
 The waste is the price of those tokens less the price of a hit, and the time that reading them took.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from statistics import median
 from typing import NamedTuple
 
 from spinwatch._segments import SYSTEM, TOOLS
@@ -17,6 +14,7 @@ from spinwatch_queries import units
 from spinwatch_queries.analysis.caches import cache_rules
 from spinwatch_queries.analysis.conversations import Link, cached_at
 from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, clip
+from spinwatch_queries.analysis.pace import Pace
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import Thresholds
 from spinwatch_queries.analysis.waste import Waste
@@ -81,14 +79,15 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
     if len(run.chats) + len(run.earlier_calls) < 2:
         return
     yield from _blind_spots(run.chats, thresholds)
-    pace = _Pace(run)
+    pace = Pace(run)
     for call in run.chats:
         uncached = (call.input_tokens or 0) - (call.cache_read_tokens or 0)
         if uncached < thresholds.reread_tokens or not (link := run.links.get(call.span_id)):
             continue
         reusable = _reusable_tokens(call, link.earlier)
         missed = reusable - _cached_tokens(run, call, link)
-        if missed >= thresholds.reread_tokens and missed > thresholds.reread_share * reusable:
+        unavoidable = cache_rules(call).block_tokens if link.edit is None else 0
+        if missed >= thresholds.reread_tokens and missed > max(thresholds.reread_share * reusable, unavoidable):
             yield _diagnose(run, call, link, _waste(call, missed, pace))
 
 
@@ -215,7 +214,7 @@ def _diagnose(run: Run, call: Span, link: Link, waste: Waste) -> Diagnosis:
     )
 
 
-def _waste(call: Span, missed: int, pace: "_Pace") -> Waste:
+def _waste(call: Span, missed: int, pace: Pace) -> Waste:
     reading = call.prefill_seconds if call.prefill_seconds is not None else pace.extra_seconds(call)
     share = missed / ((call.input_tokens or 0) - (call.cache_read_tokens or 0))
     seconds = None if reading is None else max(0.0, min(reading * share, call.seconds))
@@ -225,37 +224,3 @@ def _waste(call: Span, missed: int, pace: "_Pace") -> Waste:
     elif call.cost_usd is not None and call.miss_usd_per_token is not None:
         usd = max(0.0, min(missed * call.miss_usd_per_token, call.cost_usd))
     return Waste(call, missed, usd, seconds)
-
-
-class _Pace:
-    """How long the run's own warm calls took: the yardstick where the server reports no prefill time."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    @cached_property
-    def _typical(self) -> dict[str, tuple[float | None, float, float]]:
-        warm = defaultdict(list)
-        for call in [*self._run.earlier_calls, *self._run.chats]:
-            if self._is_warm(call):
-                warm[call.model].append(call)
-        typical = {}
-        for model, calls in warm.items():
-            waits = [call.first_chunk_seconds for call in calls if call.first_chunk_seconds is not None]
-            seconds, output = median(call.seconds for call in calls), median(call.output_tokens or 1 for call in calls)
-            typical[model] = median(waits) if waits else None, seconds, output
-        return typical
-
-    def _is_warm(self, call: Span) -> bool:
-        if call.cache_read_tokens is None:
-            link = self._run.links.get(call.span_id)
-            return link is not None and link.hashed and link.edit is None
-        return call.cache_read_tokens >= 0.8 * (call.input_tokens or 1)
-
-    def extra_seconds(self, call: Span) -> float | None:
-        if call.model not in self._typical:
-            return None
-        wait, seconds, output = self._typical[call.model]
-        if wait is not None and call.first_chunk_seconds is not None:
-            return call.first_chunk_seconds - wait
-        return call.seconds - seconds * max(1.0, (call.output_tokens or 1) / output)

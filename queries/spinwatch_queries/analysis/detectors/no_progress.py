@@ -17,13 +17,14 @@ from spinwatch_queries.analysis.lanes import Lane
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import Thresholds
 from spinwatch_queries.analysis.spirals import streaks
+from spinwatch_queries.analysis.steps import was_refused
 from spinwatch_queries.analysis.waste import Waste, whole
 from spinwatch_queries.span import Span
 
 TITLE = "No progress"
 
 _FIXES = {
-    "repeated_error": "Tell the model when an error is final and what to try instead",
+    "repeated_error": "Tell the model when an error or an empty result is final and what to try instead",
     "same_call": "Tell the model when it repeats a call, or let a tool that polls wait for a change",
     "known_results": "Tell the model when a result is one that it has already seen",
 }
@@ -86,8 +87,8 @@ def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:
     calls = {call.span_id: call for step in stretch if (call := run.call_behind.get(step.span_id))}
     idle = [call for call in calls.values() if all(step.span_id in stale for step in run.steps_of[call.span_id])]
     tools = [tool for tool, _ in Counter(step.subject for step in stretch).most_common()]
-    if all(step.error for step in stretch):
-        cause, outcome = "repeated_error", "failed with errors already seen"
+    if all(map(was_refused, stretch)):
+        cause, outcome = "repeated_error", "met an error or an empty result already seen"
     elif len({(step.subject, step.fingerprint) for step in stretch}) == 1:
         cause, outcome = "same_call", "asked the same and got the same"
     else:
@@ -95,7 +96,7 @@ def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:
     when = f" {turns(run.turn(stretch[0]), run.turn(stretch[-1]))}" if calls else ""
     return Diagnosis(
         cause=cause,
-        summary=f"{len(stretch):,} calls in a row to {names(tools)}{when} {outcome}.",
+        summary=f"{len(stretch):,} tool calls in a row ({names(tools)}){when} {outcome}.",
         fix=f"{_FIXES[cause]}, and stop a stalled run, as with spinwatch.run(patience=3).",
         evidence=stretch,
         subjects=tools,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from spinwatch._segments import RESULT
-from spinwatch_queries.analysis.diagnosis import Diagnosis, names
+from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, names
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import Thresholds
 from spinwatch_queries.span import Span
@@ -21,12 +21,13 @@ _KEYED = re.compile(r"""["']([\w.-]+)\\*["']\s*:\s*\{""")
 _ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|input)\\*["']\s*:""")
 
 
-def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis]:
-    step_ids = {step.tool_call_id for step in run.steps}
+def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
     used = {step.subject for step in run.steps}
+    if len(run.chats) > 1 and any(c.requested_tools for c in run.chats) and not any(c.segments for c in run.chats):
+        yield BlindSpot("Tool calls left without a result could not be found: prompts were not recorded.")
     for call in run.chats:
         if call.requested_tools:
-            if (tools := _unanswered(run, call, step_ids)) and not run.rejection_of(call):
+            if (tools := _unanswered(run, call)) and not run.rejection_of(call):
                 yield Diagnosis(
                     cause="no_result",
                     summary=f"Turn {run.turn(call)} asked for {names(tools)}, and the agent went on with no result.",
@@ -44,22 +45,19 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis]:
             )
 
 
-def _unanswered(run: Run, call: Span, step_ids: set[str]) -> list[str]:
+def _unanswered(run: Run, call: Span) -> list[str]:
+    """The lack of a tool span proves nothing, since spans get lost: the next prompt must lack the result too."""
     following = run.next_call.get(call.span_id)
-    missing = [tool for tool in call.requested_tools if not tool.id or tool.id not in step_ids]
     steps = run.steps_of.get(call.span_id, ())
-    if not following or not missing or len(steps) >= len(call.requested_tools):
+    if not following or max(len(steps), len(following.delivered_results)) >= len(call.requested_tools):
+        return []
+    if not (call.segments and following.segments and (added := run.appended(call))):
         return []
     delivered = {result.id for result in following.delivered_results}
-    ran = {step.subject for step in steps if not step.tool_call_id}
-    unanswered = [tool.name for tool in missing if tool.id not in delivered and tool.name not in ran]
-    if not (call.segments and following.segments):
-        # Only the lack of a span speaks, so tools must be traced, and all spans in.
-        return unanswered if step_ids - {""} and run.is_over(call) and not delivered else []
-    added = run.appended(call)
-    if not added or len(following.delivered_results) >= len(call.requested_tools):
-        return []  # asked again, or answered under other ids
-    return unanswered if RESULT not in added or (delivered and "" not in delivered) else []
+    if RESULT in added and (not delivered or "" in delivered):
+        return []  # there are results, and no telling whose
+    answered = delivered | {step.tool_call_id or step.subject for step in steps}
+    return [tool.name for tool in call.requested_tools if not answered & {tool.id, tool.name}]
 
 
 def _written_calls(call: Span, used: set[str]) -> list[str]:

@@ -10,6 +10,7 @@ from spinwatch_queries import units
 from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, names, turns
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import Thresholds
+from spinwatch_queries.analysis.steps import was_refused
 from spinwatch_queries.analysis.waste import whole
 from spinwatch_queries.span import Span
 
@@ -49,4 +50,4 @@ def _is_offered(name: str, call: Span) -> bool:
 
 def _came_to_nothing(run: Run, call: Span) -> bool:
     steps = run.steps_of.get(call.span_id)
-    return len(call.requested_tools) == 1 and steps is not None and all(step.error for step in steps)
+    return len(call.requested_tools) == 1 and steps is not None and all(map(was_refused, steps))

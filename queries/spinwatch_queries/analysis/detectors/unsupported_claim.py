@@ -11,11 +11,11 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from spinwatch._progress import is_refusal
 from spinwatch._segments import ASSISTANT
 from spinwatch_queries.analysis.diagnosis import BlindSpot, Diagnosis, clip, names
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import Thresholds
+from spinwatch_queries.analysis.steps import was_refused
 from spinwatch_queries.span import Span
 
 TITLE = "Unsupported claim"
@@ -123,12 +123,7 @@ def _acting(tools: Iterable[str]) -> list[str]:
 def _may_have_worked(run: Run) -> set[str]:
     """A tool that was asked for and left no span may simply not be traced."""
     untraced = {tool.name for call in run.chats for tool in call.requested_tools} - {step.subject for step in run.steps}
-    return untraced | {step.subject for step in run.steps if _succeeded(step)}
-
-
-def _succeeded(step: Span) -> bool:
-    is_short = step.result_chars is not None and step.result_chars <= 200  # a long result may only mention an error
-    return not step.error and not (is_short and is_refusal(step.fingerprint))
+    return untraced | {step.subject for step in run.steps if not was_refused(step)}
 
 
 def _unsupported(answer: Span, claim: str, tools: list[str]) -> Diagnosis:

@@ -1,0 +1,181 @@
+import pytest
+from tests.queries.analysis.script import Script, history, prompt
+
+KIND = "cache_reread"
+CLAUDE = {"model": "claude-sonnet-4-5"}
+
+
+def warmed(**fields):
+    """Three turns that hit the cache, the last of 22,000 tokens."""
+    script = Script()
+    for turn, cached in enumerate([0, 20_000, 21_000]):
+        script.call(f"T S U {history(turn)}", 20_000 + 1000 * turn, cached, **fields)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("words", "fields", "cause", "index"),
+    [
+        (f"T2 S U {history(3)}", {}, "tools_changed", 0),
+        (f"T S2 U {history(3)}", {}, "system_changed", 1),
+        ("T S U A0 Rshort A1 R1 A2 R2", {}, "messages_changed", 4),
+        (f"T S U {history(3)}", {"model": "other"}, "model_changed", None),
+        (f"T S U {history(3)}", {"settings_hash": "x"}, "settings_changed", None),
+        (f"T S U {history(3)}", {"cache_miss_reason": "reasoning_effort_changed"}, "settings_changed", None),
+        (f"T S U {history(3)}", {}, "unknown", None),
+    ],
+)
+def test_causes(words, fields, cause, index):
+    script = warmed()
+    earlier, call = script.spans[-1], script.call(words, 23_000, 1000, **fields)
+    [finding] = script.findings(KIND)
+    assert (finding.cause, finding.segment_index, finding.wasted_tokens) == (cause, index, 21_000)
+    assert (finding.span_ids, finding.earlier_span_id) == ([call.span_id], earlier.span_id)
+
+
+@pytest.mark.parametrize(
+    ("words", "old", "new"),
+    [
+        (f"T S U2 {history(3)}", "U", "U2"),
+        (f"T S Uwarning U {history(3)}", "", "Uwarning"),
+        ("T S U A1 R1 A2 R2", "A0", ""),
+    ],
+)
+def test_the_first_changed_segment(words, old, new):
+    script = warmed()
+    script.call(words, 23_000, 0)
+    [finding] = script.findings(KIND)
+    assert (finding.old_segment, finding.new_segment) == (prompt(old), prompt(new))
+
+
+@pytest.mark.parametrize(
+    ("fields", "idle", "cause"),
+    [
+        (CLAUDE, 290, "unknown"),
+        (CLAUDE, 310, "expired"),
+        (CLAUDE | {"long_cache_write_tokens": 1000}, 3000, "unknown"),
+        (CLAUDE | {"cache_ttl_seconds": 3600}, 3700, "expired"),
+        ({"model": "gpt-5.6"}, 1000, "unknown"),
+        ({"model": "local"}, 100_000, "unknown"),
+    ],
+)
+def test_each_providers_lifetime(fields, idle, cause):
+    script = warmed(**fields)
+    script.now += idle
+    script.call(f"T S U {history(3)}", 23_000, 0, **fields)
+    assert script.causes(KIND) == [cause]
+
+
+@pytest.mark.parametrize(("model", "causes"), [("claude-sonnet-4-5", ["not_enabled"]), ("claude-haiku-4-5", [])])
+def test_caching_that_was_never_asked_for_counts_above_the_providers_minimum(model, causes):
+    script = Script()
+    for turn in range(2):
+        script.call(f"S U {history(turn)}", 3000 + turn, 0, model=model, cache_write_tokens=0)
+    assert script.causes(KIND) == causes
+
+
+@pytest.mark.parametrize(
+    ("words", "tokens", "cached", "fields"),
+    [
+        (f"T S U {history(3)}", 60_000, 22_000, {}),  # a large new result
+        (f"T S U {history(3)}", 23_000, 20_001, {}),  # under 2,000 tokens
+        (f"T S U {history(3)}", 23_000, None, {}),  # no count and no edit
+        ("T S Usummary A1 R1", 10_000, 0, {}),
+        ("T S Usummary A1 R1", 20_000, 0, {"compacted": True}),
+        ("T S Uanother", 23_000, 1000, {}),  # a subagent with the same system prompt
+        ("Sjudge U", 23_000, 0, {}),  # a side call about the same document
+    ],
+)
+def test_what_is_no_reread(words, tokens, cached, fields):
+    script = warmed()
+    script.call(words, tokens, cached, **fields)
+    assert not script.findings(KIND)
+
+
+def test_an_unfilled_block_is_not_a_miss():
+    script = warmed(model="gemini-3-pro")
+    script.call(f"T S U {history(3)}", 23_000, 18_500, model="gemini-3-pro")
+    assert not script.findings(KIND)
+
+
+def test_a_side_call_on_the_history_does_not_become_the_baseline():
+    script = warmed()
+    script.call(f"T S U {history(2)} Ureview", 30_000, 22_000)
+    script.call(f"T S U {history(3)}", 31_000, 22_000)
+    assert not script.findings(KIND)
+
+
+def test_the_same_examples_before_other_questions_are_other_conversations():
+    script = Script()
+    for question in range(4):
+        script.call(f"S Uexample Aexample U{question}", 9000, 1000)
+    assert not script.findings(KIND)
+
+
+def test_parallel_calls_cannot_read_each_others_cache():
+    script = Script()
+    for _ in range(3):
+        script.now = 0
+        script.call("S U", 20_000, 0)
+    assert not script.findings(KIND)
+
+
+def test_without_hashes_each_agent_is_compared_with_itself():
+    script = Script()
+    script.call("", 20_000, 0)
+    with script.inside("tool", subject="delegate"):
+        script.call("", 18_000, 0)
+        script.call("", 19_000, 18_000)
+    script.call("", 21_000, 0)
+    [finding] = script.findings(KIND)
+    assert (finding.first_turn, finding.wasted_tokens) == (4, 20_000)
+
+
+def test_without_hashes_a_loop_over_documents_is_no_conversation():
+    script = Script()
+    for tokens in [9000, 7000, 8000, 6000, 9000, 8500]:
+        script.call("", tokens, 0)
+    assert not script.findings(KIND)
+
+
+def test_a_history_that_the_provider_holds_is_followed_by_response_id():
+    script = Script()
+    script.call("S U", 20_000, 0, response_id="one")
+    script.call("R", 21_000, 0, previous_response_id="one")
+    assert script.causes(KIND) == ["unknown"]
+
+
+@pytest.mark.parametrize(("words", "tokens"), [(f"S2 U {history(3)}", [22_000]), ("S U A0 R0 A1 Rx A2 R2", [])])
+def test_with_no_cache_count_an_edit_is_an_estimate_of_what_follows_it(words, tokens):
+    script = Script()
+    for turn in range(3):
+        script.call(f"S U {history(turn)}", 20_000 + 1000 * turn)
+    script.call(words, 23_000)
+    assert [(f.wasted_tokens, f.estimated) for f in script.findings(KIND)] == [(count, True) for count in tokens]
+
+
+@pytest.mark.parametrize("words", ["S2 U", "S Uwarned"])
+def test_a_correction_links_to_its_rejection(words):
+    script = Script()
+    script.call("S U", 20_000, 0)
+    rejection = script.guard("quote")
+    script.call(words, 20_100, 0)
+    [finding] = script.findings(KIND)
+    assert finding.rejection_span_id == rejection.span_id
+    assert finding.fix.startswith("Append the guard's warning")
+
+
+@pytest.mark.parametrize(
+    ("fields", "usd", "seconds", "estimated"),
+    [
+        ({"miss_usd_per_token": 1e-6}, 0.022, 8.8, True),
+        ({"prefill_seconds": 5.0, "cost_source": "hourly"}, 0.1 * 4.4 / 12, 4.4, False),
+        ({"miss_usd_per_token": 1.0, "output_tokens": 5000}, 0.1, 0, True),
+        ({"cost_usd": None}, None, 8.8, True),
+    ],
+)
+def test_waste(fields, usd, seconds, estimated):
+    script = warmed()
+    script.call(f"T S2 U {history(3)}", 25_000, 0, seconds=12, **fields)
+    [finding] = script.findings(KIND)
+    assert (finding.wasted_usd, finding.wasted_seconds, finding.estimated) == pytest.approx((usd, seconds, estimated))

@@ -1,0 +1,72 @@
+import pytest
+from tests.queries.analysis.script import Script, page
+
+from spinwatch._segments import RequestedTool
+
+KIND = "no_progress"
+
+
+def stalled(steps=4, **fields):
+    script = Script()
+    for step in range(steps):
+        script.turn("search", page("harbour"), f'{{"q": "ledger {step}"}}', **fields)
+    return script
+
+
+def test_one_finding_for_each_stretch():
+    script = stalled(5)
+    for _ in range(4):
+        script.turn("commit", "locked", error="409")
+    first, second = script.findings(KIND)
+    assert (first.cause, first.first_turn, first.last_turn, first.subjects) == ("known_results", 2, 5, ["search"])
+    assert (first.wasted_usd, first.wasted_seconds) == pytest.approx((0.4, 12))
+    assert (second.cause, len(second.span_ids)) == ("repeated_error", 3)
+
+
+def test_settings():
+    assert not stalled(3).findings(KIND)
+    assert stalled(3).findings(KIND, stall_steps=2)
+    assert not stalled().findings(KIND, exempt_tools=["sea*"])
+    assert not stalled().findings(KIND, disabled=[KIND])
+
+
+def test_a_stall_that_is_a_spiral_is_reported_as_the_spiral():
+    script = Script()
+    for _ in range(5):
+        script.turn("bash", "denied", error="denied")
+        script.guard("permission")
+    assert [finding.kind for finding in script.summary().findings] == ["rejection_spiral"]
+
+
+def test_each_subagent_reads_for_itself():
+    script = Script()
+    for _ in range(3):
+        with script.inside("agent", agent="explorer"):
+            for name in "abc":
+                script.turn("read", page(name), name)
+    assert not script.findings(KIND)
+
+
+def test_tools_asked_for_in_one_reply_are_one_decision():
+    script = Script()
+    script.call(requested_tools=tuple(RequestedTool(str(number), "edit") for number in range(5)))
+    for number in range(5):
+        script.tool("edit", "Read it first", str(number), error="unread", tool_call_id=str(number))
+    assert not script.findings(KIND)
+
+
+def test_a_new_request_from_the_user_ends_a_stretch():
+    script = Script()
+    for _ in range(5):
+        script.turn("status", page("branch"))
+        script.call(output="Nothing has changed.")
+    assert not script.findings(KIND)
+
+
+def test_unrecorded_results_are_a_blind_spot():
+    script = Script()
+    for _ in range(5):
+        script.turn("search", None)
+    summary = script.summary()
+    assert not summary.findings
+    assert "Progress was not checked on 5 tool steps with no recorded result." in summary.blind_spots

@@ -1,0 +1,53 @@
+import json
+
+import pytest
+from tests.queries.analysis.script import Script
+
+from spinwatch._segments import DeliveredResult, RequestedTool
+
+KIND = "unexecuted_tool_call"
+CALL = {"name": "search", "arguments": {"q": "saffron"}}
+
+
+@pytest.mark.parametrize(
+    ("following", "delivered", "missing"),
+    [
+        ("S U A U2", "", [["search", "fetch"]]),
+        ("S U A R", "1", [["fetch"]]),
+        ("S U A R R2", "12", []),
+        ("S U A R", "", []),
+        ("S U", "", []),
+        ("", "", []),
+    ],
+)
+def test_the_next_prompt_shows_which_results_are_missing(following, delivered, missing):
+    script = Script()
+    script.call("S U", requested_tools=(RequestedTool("1", "search"), RequestedTool("2", "fetch")))
+    script.call(following, delivered_results=tuple(DeliveredResult(id_, 10, False) for id_ in delivered))
+    assert [finding.subjects for finding in script.end().findings(KIND)] == missing
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (f"I will look. <tool_call>{json.dumps(CALL)}</tool_call>", True),
+        ('{"plan": [' * 500 + json.dumps({"function": CALL}), True),
+        (json.dumps({"content": json.dumps(CALL)}), True),
+        ('```json\n{"search": {"q": "saffron"}}\n```', True),
+        ('{"name": "Ada", "arguments": ["none"]}', False),
+        ('The form has {"name": "search"} in it.', False),
+    ],
+)
+def test_a_call_written_as_text(text, found):
+    script = Script()
+    script.call("S U", output=text, offered_tools=("search",))
+    assert not script.findings(KIND), "its tool span may be on its way"
+    assert bool(script.end().findings(KIND)) == found
+
+
+def test_a_written_call_that_the_agent_parsed_and_ran():
+    script = Script()
+    script.call("S U", output=json.dumps(CALL))
+    script.tool("search")
+    script.call("S U A U2")
+    assert not script.end().findings(KIND)

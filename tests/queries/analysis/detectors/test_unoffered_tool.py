@@ -1,0 +1,26 @@
+import pytest
+from tests.queries.analysis.script import Script
+
+from spinwatch._segments import RequestedTool
+
+
+@pytest.mark.parametrize(
+    ("offered", "found"),
+    [
+        (("search",), True),
+        ((), True),
+        (("send",), False),
+        (("mail.send",), False),
+        (("tool_search",), False),
+        (None, False),
+    ],
+)
+def test_a_tool_is_looked_up_in_its_own_request(offered, found):
+    script = Script()
+    for _ in range(2):
+        script.call(
+            requested_tools=(RequestedTool("", "send"),), offered_tools=offered or (), tools_known=offered is not None
+        )
+        script.tool("send", "Unknown tool", error="unknown")
+    findings = script.findings("unoffered_tool")
+    assert [(f.subjects, len(f.span_ids), f.wasted_usd) for f in findings] == [(["send"], 2, 0.2)] * found
