@@ -3,11 +3,11 @@ import shutil
 import uuid
 
 import pytest
-from tests.harness import REAL_CLICKHOUSE
 
 from spinwatch_queries.connect import open_embedded, open_server
 from spinwatch_queries.migrate import migrate
 from spinwatch_queries.store import Store
+from tests.harness import REAL_CLICKHOUSE
 
 os.environ["SPINWATCH_STRICT"] = "1"  # the instrumentation raises its own faults instead of logging them
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from tests.harness import environment
 
 ROOT = Path(__file__).parent.parent

@@ -1,5 +1,4 @@
 import pytest
-from tests.harness import wait_for
 
 from spinwatch_collector import analyser as module
 from spinwatch_collector.analyser import Analyser
@@ -7,6 +6,7 @@ from spinwatch_queries import upkeep
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.span import Span
+from tests.harness import wait_for
 
 
 def add_call(store, run_id, span_id="1"):

@@ -5,8 +5,6 @@ import time
 import zipfile
 
 import pytest
-from tests.harness import Server, spinwatch, wait_for
-from tests.samples import run_id, send, spiral
 
 from spinwatch_collector.analyser import Analyser
 from spinwatch_collector.commands import backup as backup_commands
@@ -21,6 +19,8 @@ from spinwatch_queries import backup, marks, upkeep
 from spinwatch_queries.alerts import book
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.errors import UserError
+from tests.harness import Server, spinwatch, wait_for
+from tests.samples import run_id, send, spiral
 
 DAY = 86_400
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 import urllib3
+
 from tests import clickhouse_front
 from tests.harness import Server, free_port, spinwatch, wait_for
 from tests.samples import run_id, send, spiral

@@ -1,10 +1,11 @@
 import grpc
 import pytest
 import urllib3
-from tests.harness import Server, spinwatch
-from tests.samples import send, spiral
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
+
+from tests.harness import Server, spinwatch
+from tests.samples import send, spiral
 
 SECRETS = {"SPINWATCH_SENDER_TOKEN": "for-sending", "SPINWATCH_TOKEN": "for-reading", "SPINWATCH_PASSWORD": "sésame"}
 

@@ -3,6 +3,7 @@ import socket
 
 import pytest
 import urllib3
+
 from tests.harness import REAL_CLICKHOUSE, Server, free_port, spinwatch, wait_for
 from tests.samples import run_id, send, spiral
 

@@ -1,0 +1,1 @@
+"""How long the dashboard's queries take on a large store: `python -m benchmarks.reads`."""

@@ -1,0 +1,59 @@
+"""The queries behind each page, over the whole month."""
+
+import time
+from collections.abc import Callable
+
+from spinwatch_queries import lookup, marks
+from spinwatch_queries.reads import compare, findings, guards, run, runs, scope, spend, waste
+from spinwatch_queries.store import Store
+
+
+def across_runs(store: Store) -> dict[str, Callable[[], object]]:
+    month = scope.Scope(time.time_ns() - 31 * 86_400 * 10**9)
+    one_agent = scope.Scope(month.since_ns, "agent-1")
+
+    def causes(kind: str) -> object:
+        return findings.by_cause(store, month, kind), findings.worst_runs(store, month, kind, 5)
+
+    def listing(search: str = "") -> object:
+        return runs.choices(store, month), runs.page(store, month, runs.Selection(search=search), 25)
+
+    [common_word] = store.column(
+        "SELECT topK(1)(arrayJoin(tokens(output)))[1] FROM pattern_span_rows WHERE kind = 'tool'"
+    )
+    pages: dict[str, Callable[[], object]] = {
+        "Overview": lambda: (
+            waste.trend(store, month, 900),
+            runs.page(store, month, runs.Selection(finding="any", sort="waste"), 5),
+            findings.by_fix(store, month, 5),
+        ),
+        "Runs": listing,
+        "Spirals and guards": lambda: (
+            guards.health(store, month),
+            causes("rejection_spiral"),
+            guards.firings(store, month, "quote", 6),
+        ),
+        "Cache": lambda: (spend.cache_use(store, month), causes("cache_reread")),
+        "Progress": lambda: causes("no_progress"),
+        "Spend": lambda: spend.totals(store, month),
+        "Compare": lambda: (
+            compare.versions(store, one_agent),
+            compare.affected(store, one_agent, "version", ["v0", "v1"]),
+        ),
+        "Search: a word in 400 runs": lambda: listing("order7"),
+        "Search: the commonest word": lambda: listing(common_word),
+    }
+
+    def with_filters(page: Callable[[], object]) -> Callable[[], object]:
+        return lambda: (scope.last_analysis(store), scope.agents(store, month.since_ns), page())
+
+    return {name: with_filters(page) for name, page in pages.items()}
+
+
+def one_run(store: Store, run_id: str) -> None:
+    run.analysed_at(store, run_id)
+    reader = run.RunReader(store, lookup.find_run(store, run_id))
+    structure = reader.structure()
+    reader.texts(structure.calls[-1].segments.split()[:2])
+    reader.outlines(structure.steps[:60])
+    marks.marks_of(store, [run_id])
