@@ -2,6 +2,7 @@ import csv
 
 import pytest
 from playwright.sync_api import expect
+
 from tests import samples
 from tests.harness import Server, wait_for
 from tests.queries.alerts.support import Webhook

@@ -72,7 +72,10 @@ def preview_command(
     clickhouse: ClickHouse = None,
     config: ConfigFile = None,
 ) -> None:
-    """Show what a rule would have fired on past data. A rule in the file is read as it is now, with no restart."""
+    """Show what a rule would have fired on past data.
+
+    A rule in the file is read as it is now, so an edit can be tried before a restart.
+    """
     drafts = {rule.name: rule.model_dump_json(exclude={"notify"}) for rule in load_config(config).alerts}
     with connect(url, data, clickhouse, config) as call:
         outcome = call(preview_rule, name=name, definition=drafts.get(name))

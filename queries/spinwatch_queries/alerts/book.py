@@ -1,5 +1,6 @@
 """All the rules of a store: those saved from the dashboard, and those of the evaluating collector's file."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,11 +22,16 @@ class Entry:
     rule: Rule
     # "collector" is a rule from another process's file, known here without its URLs.
     origin: Literal["dashboard", "file", "collector"]
-    labels: dict[str, str]  # of its destinations, by id
+    labels: dict[str, str]  # of its destinations, by id; equal ones are numbered
 
     @classmethod
     def of(cls, rule: Rule, origin: Literal["dashboard", "file"]) -> "Entry":
-        return cls(rule, origin, {place.id: place.label for place in cls(rule, origin, {}).destinations})
+        labels: dict[str, str] = {}
+        seen: Counter[str] = Counter()
+        for place in cls(rule, origin, {}).destinations:
+            seen[place.label] += 1
+            labels[place.id] = place.label + (f" ({seen[place.label]})" if seen[place.label] > 1 else "")
+        return cls(rule, origin, labels)
 
     @property
     def destinations(self) -> list[Destination]:
@@ -102,9 +108,9 @@ def send_trial(entry: Entry) -> list[tuple[str, str]]:
     for destination in entry.destinations:
         try:
             destination.send(*messages.trial(entry.rule.name))
-            outcomes.append((destination.label, ""))
+            outcomes.append((entry.labels[destination.id], ""))
         except UserError as error:
-            outcomes.append((destination.label, str(error)))
+            outcomes.append((entry.labels[destination.id], str(error)))
     return outcomes
 
 

@@ -12,9 +12,11 @@ from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.alerts.watch import Watch
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
+from spinwatch_queries.user_sql.reader import Reader
 
 RELOAD_SECONDS = 5.0  # another process may have edited the rules
 SHUTDOWN_SECONDS = 5.0
+WARNING_INTERVAL_SECONDS = 300.0
 
 logger = logging.getLogger(__name__)
 
@@ -24,12 +26,13 @@ class Evaluator:
 
     def __init__(self, store: Store, file_rules: Sequence[Rule], dashboard_url: str) -> None:
         self._store = store
+        self._reader = Reader(store)
         self._file_rules = file_rules
         self._dashboard_url = dashboard_url
         self._watches: dict[str, Watch] = {}
         self._couriers: dict[tuple[str, str], Courier] = {}
         self._retired: list[Courier] = []
-        self._last_failure = ""
+        self._silent_until = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="spinwatch-alerts", daemon=True)
 
@@ -48,6 +51,7 @@ class Evaluator:
         """Sends under way get a moment to finish, so that a clean restart repeats nothing."""
         self._stopping.set()
         self._thread.join()
+        self._reader.close()
         self._retire(set(self._couriers))
         deadline = time.monotonic() + SHUTDOWN_SECONDS
         for courier in self._retired:
@@ -68,9 +72,9 @@ class Evaluator:
         try:
             work()
         except Exception as error:
-            if str(error) != self._last_failure:
+            if time.monotonic() >= self._silent_until:
                 logger.warning("Alerts are held up: %s", error, exc_info=not isinstance(error, UserError))
-            self._last_failure = str(error)
+                self._silent_until = time.monotonic() + WARNING_INTERVAL_SECONDS
 
     def _reload(self) -> None:
         entries = book.entries(self._store, self._file_rules)
@@ -81,7 +85,7 @@ class Evaluator:
         }
         for name, entry in active.items():
             if name not in self._watches:
-                self._watches[name] = Watch(self._store, entry.rule, self._couriers_of(entry))
+                self._watches[name] = Watch(self._store, self._reader, entry.rule, self._couriers_of(entry))
 
     def _couriers_of(self, entry: book.Entry) -> list[Courier]:
         name = entry.rule.name

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from clickhouse_connect.driver.binding import format_str
 
-from spinwatch_queries import sql_files
+from spinwatch_queries import sql_files, units
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,18 @@ class Preset:
     finding_kind: str = ""
 
     def sql(self, threshold: float | None, agent: str) -> str:
-        template = sql_files.load(__package__, f"presets/{self.name}")
-        return template.format(threshold=f"{self._or_default(threshold):.15g}", agent_matches=_agent_matches(agent))
+        return sql_files.load(__package__, f"presets/{self.name}").format(
+            threshold=f"{self._or_default(threshold):.15g}",
+            threshold_in_words=self._in_words(threshold),
+            agent_matches=_agent_matches(agent),
+        )
 
     def describe(self, threshold: float | None, agent: str) -> str:
-        return self.condition.format(f"{self._or_default(threshold):,.15g}") + (f", for {agent}" if agent else "")
+        return self.condition.format(self._in_words(threshold)) + (f", for {agent}" if agent else "")
+
+    def _in_words(self, threshold: float | None) -> str:
+        value = self._or_default(threshold)
+        return units.usd(value) if self.unit == "dollars" else f"{value:,.15g}"
 
     def _or_default(self, threshold: float | None) -> float:
         return self.default if threshold is None else threshold
@@ -40,8 +47,8 @@ PRESETS = {
         ),
         Preset("reread", "Re-read waste", "A run reads {} or more tokens again", "tokens", 20_000, "cache_reread"),
         Preset("stall", "Stall", "A run makes no progress for {} or more tool steps", "steps", 3, "no_progress"),
-        Preset("run_budget", "Run over budget", "A run costs more than ${}", "dollars", 5),
-        Preset("daily_spend", "Daily spend", "A day (UTC) costs more than ${}", "dollars", 100),
+        Preset("run_budget", "Run over budget", "A run costs more than {}", "dollars", 5),
+        Preset("daily_spend", "Daily spend", "A day (UTC) costs more than {}", "dollars", 100),
         Preset(
             "cache_hit_rate",
             "Falling cache hit rate",

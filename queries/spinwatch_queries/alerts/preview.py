@@ -5,6 +5,7 @@ A query that reads the clock is replayed: run at past moments, with the clock se
 
 import re
 import time
+from contextlib import closing
 
 import msgspec
 
@@ -51,17 +52,16 @@ class Preview(msgspec.Struct, kw_only=True):
 
 def preview(store: Store, rule: Rule) -> Preview:
     now = int(time.time())
-    with reader.reading(store, rule.sql) as session:
-        checked = session.checked(rule.sql)
+    with closing(reader.Reader(store)) as session:
+        checked = session.check(rule.sql)
         results = {now: session.fetch(checked, reader.MAX_ROWS)}
-        since = now - REPLAY_SECONDS if _set_clock(checked, now) != checked else None
+        since = now - REPLAY_SECONDS if _set_clock(checked.canonical, now) != checked.canonical else None
         deadline = time.monotonic() + BUDGET_SECONDS
         for moment in _moments(store, since, now) if since else ():
             if time.monotonic() > deadline:
                 since = min(results)
                 break
-            query = sql_files.load(__package__, "as_of").format(moment=moment, query=_set_clock(checked, moment))
-            results[moment] = session.fetch(query, reader.MAX_ROWS)
+            results[moment] = session.fetch(_as_of(checked, moment), reader.MAX_ROWS)
     return Preview(
         alerts=_play(rule, {moment: matches(rule, result) for moment, result in results.items()}),
         key=key_columns(rule, results[now]),
@@ -82,7 +82,12 @@ def _moments(store: Store, since: int, now: int) -> list[int]:
     )
 
 
-def _set_clock(checked: str, moment: int) -> str:
+def _as_of(query: reader.Checked, moment: int) -> reader.Checked:
+    template = sql_files.load(__package__, "as_of")
+    return reader.Checked(query.written, template.format(moment=moment, query=_set_clock(query.canonical, moment)))
+
+
+def _set_clock(canonical: str, moment: int) -> str:
     def replacement(found: re.Match[str]) -> str:
         name = (found["name"] or "").lower()
         if not name:
@@ -95,7 +100,7 @@ def _set_clock(checked: str, moment: int) -> str:
             return f"toDate(toDateTime({moment}))"
         return f"toDateTime64({moment}, 3)" if name == "now64" else f"toDateTime({moment})"
 
-    return _CLOCK.sub(replacement, checked)
+    return _CLOCK.sub(replacement, canonical)
 
 
 def _play(rule: Rule, matched: dict[int, dict[str, Match]]) -> list[Alert]:

@@ -35,8 +35,9 @@ class RuleStatus(msgspec.Struct, kw_only=True):
     pending: int
     destinations: list[DestinationStatus]
 
-    def has_notified(self, alert: Alert) -> bool:
-        return alert.fired_us is not None and all(place.through_us >= alert.fired_us for place in self.destinations)
+    def notified(self, alert: Alert) -> int:
+        """How many of its destinations are owed nothing about this alert."""
+        return sum(place.through_us >= alert.fired_us for place in self.destinations) if alert.fired_us else 0
 
 
 def statuses(store: Store, file_rules: Sequence[Rule]) -> list[RuleStatus]:

@@ -12,7 +12,7 @@ from spinwatch_queries.alerts.rules import Rule, seconds
 from spinwatch_queries.alerts.states import SECOND_US, advance
 from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.store import Store
-from spinwatch_queries.user_sql import reader
+from spinwatch_queries.user_sql.reader import Checked, Reader
 
 QUIET_SECONDS = 3.0  # with no new alert for this long, a burst is over
 IMPORT_PAUSE_SECONDS = 10.0  # unless an import is going on, whose batches can be this far apart
@@ -23,10 +23,12 @@ logger = logging.getLogger(__name__)
 
 
 class Watch:
-    def __init__(self, store: Store, rule: Rule, couriers: list[Courier]) -> None:
+    def __init__(self, store: Store, reader: Reader, rule: Rule, couriers: list[Courier]) -> None:
         self.rule = rule
         self.due = time.monotonic()
         self._store = store
+        self._reader = reader
+        self._checked: Checked | None = None
         self._couriers = couriers
         self._clock_us = ledger.last_change_us(store, rule.name)
         self._health = ledger.Health(rule.name, 0, "")
@@ -52,7 +54,8 @@ class Watch:
         self.due = now + (every if self._held_since is None else min(every, QUIET_SECONDS))
 
     def _evaluate(self) -> str:
-        result = reader.run(self._store, self.rule.sql, MAX_ALERTS)
+        self._checked = self._checked or self._reader.check(self.rule.sql)
+        result = self._reader.fetch(self._checked, MAX_ALERTS)
         before = ledger.open_alerts(self._store, self.rule.name)
         changed = advance(self.rule, before, matches(self.rule, result), self._clock_us, complete=not result.truncated)
         if any(alert.fired_us == self._clock_us for alert in changed):

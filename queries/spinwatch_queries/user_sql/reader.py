@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -46,20 +47,61 @@ def as_text(value: object) -> str:
 
 
 def run(store: Store, query: str, max_rows: int = MAX_ROWS) -> Result:
-    with reading(store, query) as reader:
-        return reader.fetch(reader.checked(query), max_rows)
+    with closing(Reader(store)) as reader:
+        return reader.fetch(reader.check(query), max_rows)
 
 
-@contextmanager
-def reading(store: Store, query: str) -> Iterator["Reader"]:
-    """A reader whose failures are explained in terms of `query`, as the user wrote it."""
-    try:
-        with closing(Store(lambda: _restricted(store.connect()))) as private, private.client() as client:
-            yield Reader(store, client)
-    except DatabaseError as error:
-        raise (_limit_passed(str(error)) or explain(str(error), query).located(query)) from None
-    except QueryError as error:
-        raise error.located(query) from None
+@dataclass(frozen=True)
+class Checked:
+    written: str  # errors are explained in terms of this
+    canonical: str  # the only text that may be run
+
+
+class Reader:
+    """Has read-only clients of its own, so the store's pool keeps its settings."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._restricted = Store(lambda: _restricted(store.connect()))
+
+    def close(self) -> None:
+        self._restricted.close()
+
+    def check(self, query: str) -> Checked:
+        if len(query) > MAX_QUERY_CHARS:
+            raise QueryError(f"The query is longer than {MAX_QUERY_CHARS:,} characters.")
+        with self._client(query) as client:
+            formatted = client.raw_query(_FORMAT, {"hex": query.encode(errors="replace").hex()}, fmt="RawBLOB")
+            # Bytes that are no UTF-8 can only stand in quotes, where the engine reads these escapes back.
+            canonical = formatted.decode(errors="backslashreplace")
+            guard.check_text(canonical)
+            explained = client.raw_query(f"EXPLAIN AST {canonical}", fmt="TSVRaw").decode(errors="replace")
+            [names] = self._store.rows(guard.Names, sql_files.load(__package__, "names"))
+            guard.Guard(canonical, syntax.parse(explained), self._functions(client.server_version), names).check()
+        return Checked(query, canonical)
+
+    def fetch(self, query: Checked, max_rows: int) -> Result:
+        with self._client(query.written) as client:
+            lines = client.raw_query(
+                f"SELECT * FROM ({query.canonical}) LIMIT {max_rows + 1}", fmt="JSONCompactEachRowWithNamesAndTypes"
+            )
+        names, types, *rows = msgspec.json.Decoder().decode_lines(lines)
+        return Result(list(map(Column, names, types)), rows[:max_rows], truncated=len(rows) > max_rows)
+
+    @contextmanager
+    def _client(self, query: str) -> Iterator[Client]:
+        try:
+            with self._restricted.client() as client:
+                yield client
+        except DatabaseError as error:
+            raise (_limit_passed(str(error)) or explain(str(error), query).located(query)) from None
+        except QueryError as error:
+            raise error.located(query) from None
+
+    def _functions(self, version: str | None) -> Functions:
+        if version not in _functions:
+            _functions[version] = Functions(self._store.rows(Function, sql_files.load(__package__, "functions")))
+        return _functions[version]
 
 
 def _restricted(client: Client) -> Client:
@@ -74,38 +116,6 @@ def _restricted(client: Client) -> Client:
     }.items():
         client.set_client_setting(name, value)
     return client
-
-
-class Reader:
-    def __init__(self, store: Store, client: Client) -> None:
-        self._store = store
-        self._client = client
-
-    def checked(self, query: str) -> str:
-        """The query in the engine's canonical form, which is the only text that may be run."""
-        if len(query) > MAX_QUERY_CHARS:
-            raise QueryError(f"The query is longer than {MAX_QUERY_CHARS:,} characters.")
-        formatted = self._client.raw_query(_FORMAT, {"hex": query.encode(errors="replace").hex()}, fmt="RawBLOB")
-        # Bytes that are no UTF-8 can only stand in quotes, where the engine reads these escapes back.
-        canonical = formatted.decode(errors="backslashreplace")
-        guard.check_text(canonical)
-        explained = self._client.raw_query(f"EXPLAIN AST {canonical}", fmt="TSVRaw").decode(errors="replace")
-        [names] = self._store.rows(guard.Names, sql_files.load(__package__, "names"))
-        guard.Guard(canonical, syntax.parse(explained), self._functions(), names).check()
-        return canonical
-
-    def fetch(self, checked: str, max_rows: int) -> Result:
-        lines = self._client.raw_query(
-            f"SELECT * FROM ({checked}) LIMIT {max_rows + 1}", fmt="JSONCompactEachRowWithNamesAndTypes"
-        )
-        names, types, *rows = msgspec.json.Decoder().decode_lines(lines)
-        return Result(list(map(Column, names, types)), rows[:max_rows], truncated=len(rows) > max_rows)
-
-    def _functions(self) -> Functions:
-        version = self._client.server_version
-        if version not in _functions:
-            _functions[version] = Functions(self._store.rows(Function, sql_files.load(__package__, "functions")))
-        return _functions[version]
 
 
 def _limit_passed(engine_message: str) -> QueryError | None:

@@ -2,13 +2,14 @@ import io
 import logging
 
 import pytest
-from tests.harness import free_port
-from tests.queries.alerts.support import Webhook, smtp_server
+import requests
 
 from spinwatch_queries.alerts import messages
 from spinwatch_queries.alerts.destinations import Destination
 from spinwatch_queries.alerts.states import Alert
 from spinwatch_queries.errors import UserError
+from tests.harness import free_port
+from tests.queries.alerts.support import Webhook, smtp_server
 
 HOSTILE = "<!channel> @everyone <img src=x> [win](http://127.0.0.1:9/) www.example.com\r\nBcc: eve@example.com\x1b[2J"
 
@@ -90,6 +91,24 @@ def test_trace_text_cannot_mention_link_or_start_a_line(hostile):
     for active in ("<!", "@e", "<i", "](", "://", "www.", "\x1b", "\r"):
         assert active not in "".join(text)
     assert text[0].replace("\N{ZERO WIDTH SPACE}", "").startswith("<!channel> @everyone <img src=x> [win]")
+
+
+@pytest.mark.parametrize("url", ["slack://T1/B2/c3", f"discord://{'1' * 18}/{'t' * 64}?format=markdown"])
+def test_trace_text_stays_text_in_chat(hostile, monkeypatch, url):
+    posted = []
+
+    def answer(adapter, request, **options):
+        posted.append(request.body)
+        reply = requests.Response()
+        reply.status_code, reply.raw = 200, io.BytesIO(b"ok")
+        return reply
+
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", answer)
+    Destination(url, trusted=False).send(*hostile)
+    [payload] = posted
+    assert "everyone" in payload
+    for active in ("<!channel", "@everyone", "](http", '"parse": ["'):
+        assert active not in payload
 
 
 @pytest.mark.parametrize("options", ["", "&format=html"])

@@ -2,14 +2,14 @@ import re
 import time
 
 import pytest
-from tests.harness import wait_for
-from tests.queries.alerts.support import DAY, Webhook, add_run, run_row
 
 from spinwatch_queries.alerts import book, courier, evaluator, ledger, watch
 from spinwatch_queries.alerts.evaluator import Evaluator
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.alerts.status import statuses
 from spinwatch_queries.errors import StoreUnavailable, UserError
+from tests.harness import wait_for
+from tests.queries.alerts.support import DAY, Webhook, add_run, run_row
 
 DASHBOARD = "http://127.0.0.1:9"
 QUERY = "SELECT run_id, cost_usd FROM runs WHERE cost_usd > 5"

@@ -1,13 +1,13 @@
 import time
 
 import pytest
-from tests.queries.alerts.support import DAY, HOUR, add_run, ago_ns, run_row
 
 from spinwatch_queries.alerts.matches import matches
 from spinwatch_queries.alerts.presets import finding_query
 from spinwatch_queries.alerts.preview import preview
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.user_sql import reader
+from tests.queries.alerts.support import DAY, HOUR, add_run, ago_ns, run_row
 
 
 def fired(store, preset, threshold=None, agent=""):
@@ -41,7 +41,7 @@ def test_spiral(store):
 def test_reread_adds_up_a_run(store):
     rereads = [finding("cache_reread", f"{n} lost.", wasted_tokens=n) for n in (9000, 12_000)]
     add_run(store, "a", findings=[*rereads, finding("no_progress", wasted_tokens=50_000)])
-    assert fired(store, "reread") == ["21000 tokens were read again. 12000 lost."]
+    assert fired(store, "reread") == ["12000 lost. In all, 2 calls read 21k tokens again."]
     assert fired(store, "reread", 21_001) == []
 
 
@@ -53,7 +53,7 @@ def test_stall(store):
 
 def test_run_budget(store):
     store.insert("run_rows", [run_row("a", cost_usd=6.2, cost_is_lower_bound=True), run_row("unpriced")])
-    assert fired(store, "run_budget", 0.5) == ["The run has cost at least $6.20, over its budget of $0.5."]
+    assert fired(store, "run_budget", 0.5) == ["The run has cost at least $6.20, over its budget of $0.50."]
     assert fired(store, "run_budget", 6.2) == []
 
 
@@ -61,7 +61,7 @@ def test_daily_spend(store):
     today = time.strftime("%Y-%m-%d", time.gmtime(now := time.time()))
     both = [{"start_ns": int(now * 1e9), "cost_usd": 60}]
     store.insert("run_rows", [run_row("a", spend=both), run_row("b", spend=both + spent(3 * DAY, cost_usd=900))])
-    assert fired(store, "daily_spend") == [f"Spend on {today} (UTC) has reached $120.00, over the budget of $100."]
+    assert fired(store, "daily_spend") == [f"Spend on {today} (UTC) has reached $120.00, over the budget of $100.00."]
     assert fired(store, "daily_spend", 120) == []
 
 

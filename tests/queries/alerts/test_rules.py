@@ -81,6 +81,11 @@ def test_a_rule_that_could_not_work_is_not_saved(store, fields, message):
     assert book.entries(store, []) == []
 
 
+def test_destinations_that_look_alike_can_be_told_apart():
+    entry = book.Entry.of(Rule(name="a", preset="spiral", notify=["slack://a", "slack://b", "slack://a"]), "file")
+    assert list(entry.labels.values()) == ["slack://…", "slack://… (2)"]
+
+
 def test_another_process_sees_the_file_rules_but_not_their_urls(store):
     rule = Rule(name="filed", preset="spiral", notify=["json://me:hunter2@127.0.0.1:9/hunter2"])
     book.publish(store, [rule])

@@ -1,16 +1,23 @@
 """Every escape names only a scratch file, or a server that the test itself runs on loopback."""
 
 import socket
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.queries.user_sql.queries import ESCAPES, HONEST
 
 from spinwatch_queries import sql_files
 from spinwatch_queries.user_sql import reader, views
 from spinwatch_queries.user_sql.functions import CATEGORIES, EXCLUDED, EXTRAS, Function, Functions
 from spinwatch_queries.user_sql.mistakes import QueryError
+from tests.queries.user_sql.queries import ESCAPES, HONEST
+
+
+@pytest.fixture(scope="module")
+def session(engine):
+    with closing(reader.Reader(engine)) as session:
+        yield session
 
 
 @pytest.fixture
@@ -25,16 +32,16 @@ def scratch(tmp_path):
 
 
 @pytest.mark.parametrize(("query", "reason"), ESCAPES)
-def test_an_escape_is_refused_by_the_guard_itself(engine, scratch, query, reason):
+def test_an_escape_is_refused_by_the_guard_itself(session, scratch, query, reason):
     for name, value in scratch.items():
         query = query.replace(f"<{name}>", str(value))
-    with pytest.raises(QueryError, match=reason), reader.reading(engine, query) as session:
-        session.checked(query)
+    with pytest.raises(QueryError, match=reason):
+        session.check(query)
 
 
 @pytest.mark.parametrize(("query", "rows"), HONEST)
-def test_ordinary_sql_runs(engine, query, rows):
-    assert reader.run(engine, query).rows == rows
+def test_ordinary_sql_runs(session, query, rows):
+    assert session.fetch(session.check(query), 10).rows == rows
 
 
 def test_every_column_can_be_selected_by_name(engine):
@@ -51,7 +58,7 @@ def listed(engine):
 
 def test_each_function_is_judged_by_its_own_category_under_all_its_names(listed):
     functions = Functions(listed)
-    allowed = {function.name for function in listed if function.category in CATEGORIES} - EXCLUDED | EXTRAS
+    allowed = {function.meaning for function in listed if function.category in CATEGORIES} - EXCLUDED | EXTRAS
     assert len(allowed) > 1000
     assert [function for function in listed if functions.allows(function.name) != (function.meaning in allowed)] == []
 
@@ -72,12 +79,12 @@ def test_no_allowed_function_reads_tables_files_or_dictionaries(engine, listed):
     assert [name for name in suspects if functions.allows(name)] == []
 
 
-@settings(derandomize=True, max_examples=20, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@settings(derandomize=True, max_examples=50, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(
     st.lists(
         st.sampled_from([*"'\"`\\%{}();\n\t\x00é", "--", "/*", " SETTINGS a = 1", "{a:String}", "%(a)s", "now()", "$$"])
     ).map("".join)
 )
-def test_a_literal_comes_back_as_it_was_written(engine, text):
+def test_a_literal_comes_back_as_it_was_written(session, text):
     literal = text.replace("\\", "\\\\").replace("'", "\\'")
-    assert reader.run(engine, f"SELECT '{literal}' AS text, 7 % 4").rows == [[text, 3]]
+    assert session.fetch(session.check(f"SELECT '{literal}' AS text, 7 % 4"), 1).rows == [[text, 3]]

@@ -1,18 +1,17 @@
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from clickhouse_connect.driver.exceptions import DatabaseError
-from tests import clickhouse_front
-from tests.harness import free_port
-from tests.queries.alerts.support import add_run
-from tests.queries.user_sql.queries import HONEST
 
 from spinwatch_queries.connect import open_server
 from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.user_sql import reader, views
 from spinwatch_queries.user_sql.mistakes import QueryError
+from tests import clickhouse_front
+from tests.harness import free_port
+from tests.queries.alerts.support import add_run
+from tests.queries.user_sql.queries import HONEST
 
 MISTAKES = {
     "SELECT run_id,\n  cost_ud FROM runs": "Line 2, column 3: There is no column cost_ud. Did you mean cost_usd?",
@@ -76,8 +75,10 @@ def test_limits(engine, monkeypatch, limit, value, query, message):
 
 
 def test_the_client_is_read_only_and_the_pool_is_not(store):
-    with reader.reading(store, "") as session, pytest.raises(DatabaseError, match="READONLY"):
-        session._client.command("TRUNCATE TABLE run_rows")
+    assert reader.run(store, "SELECT 1").rows == [[1]]
+    with closing(reader.Reader(store)) as session:
+        unguarded = reader.Checked("", "SELECT getSetting('readonly')")
+        assert session.fetch(unguarded, 1).rows == [[1]]
     add_run(store, "a")
     assert store.column("SELECT getSetting('readonly') + getSetting('max_execution_time')") == [0]
 

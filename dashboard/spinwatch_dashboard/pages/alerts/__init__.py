@@ -3,20 +3,22 @@
 from spinwatch_dashboard import context, url
 from spinwatch_dashboard.pages import Page
 from spinwatch_dashboard.pages.alerts import editor, one_rule, rule_list
+from spinwatch_dashboard.widgets import notice
 from spinwatch_queries.alerts import book
 
 
 def show_page() -> None:
-    current = context.current()
-    if name := url.get("rule"):
-        entry = book.find(current.store, current.file_rules, name)
-        if url.get("edit") and entry.origin == "dashboard":
-            editor.show_editor(entry)
-        else:
-            one_rule.show_rule(entry)
+    current, name = context.current(), url.get("rule")
+    entry = next((entry for entry in book.entries(current.store, current.file_rules) if entry.rule.name == name), None)
+    if entry and url.get("edit") and entry.origin == "dashboard":
+        editor.show_editor(entry)
+    elif entry:
+        one_rule.show_rule(entry)
     elif any(map(url.get, ("preset", "kind", "query"))):
         editor.show_editor(None)
     else:
+        if name:
+            notice(f'No rule is named "{name[:80]}". It may have been deleted.', tone="warn")
         rule_list.show_rules()
 
 

@@ -96,7 +96,7 @@ def _slug(*words: str) -> str:
 def _ask_preset(start: rules.Rule, name: str, scope: str) -> Fields:
     preset = PRESETS[name]
     threshold = start.threshold if name == start.preset and start.threshold is not None else preset.default
-    show(tag("div.muted", preset.condition.format("N").replace("$N", "N dollars") + "."))
+    show(tag("div.muted", preset.condition.format("N") + "."))
     left, right = st.columns(2)
     return {
         "preset": name,

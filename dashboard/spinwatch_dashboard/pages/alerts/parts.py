@@ -75,12 +75,13 @@ def show_history(rules: Sequence[RuleStatus]) -> None:
 
 def _history_row(alert: Alert, rules: Mapping[str, RuleStatus]) -> list[Content]:
     rule = rules[alert.rule]
-    notified = "Yes" if rule.has_notified(alert) else "Not yet"
+    told, everyone = rule.notified(alert), len(rule.destinations)
+    notified = {0: "Not yet", everyone: "Yes"}.get(told, f"{told} of {everyone}")
     return [
         [when(alert.fired_us or alert.started_us), aside(alert.rule) if len(rules) > 1 else None],
         sentence(alert),
         [state_badge(alert.state), aside(when(alert.resolved_us)) if alert.resolved_us else None],
-        unbroken(notified if rule.destinations else "No"),
+        unbroken(notified if everyone else "No"),
     ]
 
 

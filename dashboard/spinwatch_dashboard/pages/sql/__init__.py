@@ -7,7 +7,7 @@ from spinwatch_dashboard import context, query_editor, url
 from spinwatch_dashboard.markup import show, tag
 from spinwatch_dashboard.pages import Page
 from spinwatch_dashboard.pages.sql.results import show_result
-from spinwatch_dashboard.widgets import heading
+from spinwatch_dashboard.widgets import aside, heading
 from spinwatch_queries.user_sql import reader, views
 from spinwatch_queries.user_sql.mistakes import QueryError
 
@@ -42,7 +42,7 @@ def show_page() -> None:
                 on_click=lambda: url.update(q=st.session_state[key]),
             )
     with reference, st.container(height=EDITOR_HEIGHT + 105, border=True):
-        show(_view(name, columns) for name, columns in views.schema(store).items())
+        show(aside("Views"), (_view(name, columns) for name, columns in views.schema(store).items()))
     try:
         show_result(query, reader.run(store, query))
     except QueryError as error:
@@ -57,9 +57,9 @@ def _view(name: str, columns: list[views.Column]) -> Markup:
     )
     return tag(
         "details",
-        tag("summary", tag("b", name), tag("div.muted.small", views.VIEWS[name]), style="cursor: pointer"),
+        tag("summary", tag("b", name), tag("span.muted.small", f"{len(columns)} columns")),
+        tag("p.muted.small", views.VIEWS[name], style="margin: 0 0 0.35rem"),
         lines,
-        style="margin-bottom: 0.5rem",
     )
 
 

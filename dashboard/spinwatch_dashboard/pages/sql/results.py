@@ -81,7 +81,8 @@ def _show_chart(result: Result) -> None:
         x = st.selectbox("Along", list(columns), width=200)
         y = st.selectbox("Value", sorted(numbers, key=lambda name: name == x), width=200)
         others = [name for name in labels if name != x]
-        series = st.selectbox("Colour by", others, index=None, placeholder="Nothing", width=200)
+        one_line_each = 0 if others and columns[x].is_time else None
+        series = st.selectbox("Colour by", others, index=one_line_each, placeholder="Nothing", width=200)
     records = [row for row in result.records() if row[x] is not None and row[y] is not None]
     if not records:
         empty("Nothing to chart", f"Every value of {y} is unknown.")
@@ -112,5 +113,5 @@ def _chart(frame: pl.DataFrame, along: Column, y: str, series: str | None) -> al
         return chart.mark_line(point=True).encode(x=time, y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
     if along.is_number:
         return chart.mark_circle(size=60).encode(x=alt.X("x:Q", title=along.name), y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
-    names = alt.Y("x:N", title=None, sort=None, axis=alt.Axis(labelLimit=280))
+    names = alt.Y("x:N", title=None, sort=None, axis=alt.Axis(labelLimit=70 if along.name == "run_id" else 280))
     return chart.mark_bar().encode(y=names, x=alt.X("y:Q", title=y)).properties(height=alt.Step(28))  # type: ignore[no-any-return]

@@ -5,7 +5,7 @@ SELECT
         'Spend on ', day, ' (UTC) has reached ',
         if(sum(unpriced_calls + calls_without_usage) > 0, 'at least $', '$'),
         if(usd < 0.1, toDecimalString(usd, 4), toDecimalString(usd, 2)),
-        ', over the budget of ${threshold}.'
+        ', over the budget of {threshold_in_words}.'
     ) AS summary
 FROM spend
 WHERE day >= yesterday() AND {agent_matches}

@@ -1,9 +1,13 @@
+WITH sum(wasted_tokens) AS tokens
 SELECT
     run_id,
-    concat(sum(wasted_tokens), ' tokens were read again. ', argMax(findings.summary, wasted_tokens)) AS summary,
+    concat(
+        argMax(findings.summary, wasted_tokens),
+        if(count() > 1, concat(' In all, ', count(), ' calls read ', round(tokens / 1000), 'k tokens again.'), '')
+    ) AS summary,
     agent,
     argMax(findings.fix, wasted_tokens) AS fix
 FROM findings
 WHERE kind = 'cache_reread' AND received_at > now() - INTERVAL 1 DAY AND {agent_matches}
 GROUP BY run_id, agent
-HAVING sum(wasted_tokens) >= {threshold}
+HAVING tokens >= {threshold}

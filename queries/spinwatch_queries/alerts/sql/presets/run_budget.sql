@@ -3,7 +3,7 @@ SELECT
     concat(
         'The run has cost ', if(cost_is_lower_bound, 'at least $', '$'),
         if(cost_usd < 0.1, toDecimalString(cost_usd, 4), toDecimalString(cost_usd, 2)),
-        ', over its budget of ${threshold}. ', verdict
+        ', over its budget of {threshold_in_words}. ', verdict
     ) AS summary,
     agent
 FROM runs
