@@ -8,15 +8,15 @@ import time
 from pathlib import Path
 
 import urllib3
-from benchmarks.ingest import load
-from benchmarks.ingest.workload import Workload
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
-from tests.harness import Server
 from websockets.sync.client import connect
 from websockets.typing import Subprotocol
 
+from benchmarks.ingest import load
+from benchmarks.ingest.workload import Workload
 from spinwatch_queries.connect import open_embedded
+from tests.harness import Server
 
 STEADY_RATE = 5850  # half of the target, which is 100 times the 117 spans a second that Phoenix first stored
 PAGES = ("", "runs", "spend", "cache")

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import urllib3
+
 from benchmarks.ingest.workload import Workload
 
 SENDERS = 16

@@ -6,7 +6,6 @@ from spinwatch import _attributes as names
 from spinwatch_collector import limits
 from spinwatch_collector.dialects._draft import (
     INPUT_MESSAGES,
-    SERVICE_TIER,
     SYSTEM_INSTRUCTIONS,
     TOOL_DEFINITIONS,
     TOTAL_TOKENS,
@@ -28,11 +27,12 @@ _USAGE_PATHS = {
     names.REASONING_TOKENS: """completion_tokens_details.reasoning_tokens output_tokens_details.reasoning_tokens
         output_tokens_details.thinking_tokens thoughts_token_count thoughtsTokenCount""",
     names.REPORTED_COST: "cost",
-    SERVICE_TIER: "service_tier",
+    names.SERVICE_TIER: "service_tier",
 }
 _OUTSIDE_INPUT = """cache_read_input_tokens cache_creation_input_tokens cacheReadInputTokens cacheWriteInputTokens
     tool_use_prompt_token_count toolUsePromptTokenCount"""
-_PROMPT_KEYS = ("messages", "contents", "system", "systemInstruction", "system_instruction", "tools", "toolConfig")
+_SYSTEM_PATHS = ("system", "instructions", "systemInstruction", "config.system_instruction")
+_PROMPT_KEYS = ("messages", "contents", "input", "tools", "toolConfig", "system_instruction", *_SYSTEM_PATHS)
 _GEMINI_OUTPUT = "candidates_token_count candidatesTokenCount thoughts_token_count thoughtsTokenCount"
 
 
@@ -75,10 +75,11 @@ def offer_usage(draft: Draft, usage: object) -> None:
 def take_request(draft: Draft, name: str) -> bool:
     """Move the prompt out of an attribute that holds a provider's request body, and say whether it had one."""
     request = parsed_object(draft.values.get(name))
-    messages = request.get("messages") or request.get("contents")
-    if not (isinstance(messages, list) and all(isinstance(each, dict) and "role" in each for each in messages)):
+    draft.offer(names.PREVIOUS_RESPONSE_ID, request.get("previous_response_id"))
+    messages = request.get("messages") or request.get("contents") or request.get("input")
+    if not _are_messages(messages):
         return False
-    system = request.get("system") or request.get("systemInstruction") or at(request, "config.system_instruction")
+    system = next(filter(None, (at(request, path) for path in _SYSTEM_PATHS)), None)
     tools = request.get("tools") or at(request, "config.tools") or at(request, "toolConfig.tools")
     draft.offer(INPUT_MESSAGES, messages)
     draft.offer(SYSTEM_INSTRUCTIONS, system)
@@ -87,6 +88,13 @@ def take_request(draft: Draft, name: str) -> bool:
         draft.offer(names.CACHE_REQUESTED, True)
     draft.kept[name] = as_text(_without_prompt(request))
     return True
+
+
+def _are_messages(items: object) -> bool:
+    if not (items and isinstance(items, list)):
+        return False
+    # LangChain's serialised objects have a `type` too, but are no messages of any API.
+    return all(isinstance(item, dict) and ("role" in item or "type" in item) and "lc" not in item for item in items)
 
 
 def _without_prompt(request: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +108,7 @@ def legacy_messages(value: object, role: str) -> list[Any] | None:
     """A prompt or reply that may be a list of messages, one message, or bare text."""
     structure = parsed(value)
     items = structure if isinstance(structure, list) else [structure]
-    if items and all(isinstance(item, dict) and ("role" in item or "type" in item) for item in items):
+    if _are_messages(items):
         return items
     return None if value is None else [{"role": role, "content": as_text(value)}]
 

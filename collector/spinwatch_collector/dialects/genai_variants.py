@@ -1,7 +1,7 @@
-"""Earlier names in the GenAI conventions, and the attributes that providers' own SDKs add to them."""
+"""Earlier names in the GenAI conventions, and the proposed ones for cost and guardrails."""
 
 from spinwatch import _attributes as names
-from spinwatch_collector.dialects._draft import SERVICE_TIER, Draft
+from spinwatch_collector.dialects._draft import Draft
 
 _ALIASES = {
     "gen_ai.system": names.PROVIDER,
@@ -13,16 +13,14 @@ _ALIASES = {
     "gen_ai.usage.cache_creation_input_tokens": names.CACHE_WRITE_TOKENS,
     "gen_ai.usage.cache_write_input_tokens": names.CACHE_WRITE_TOKENS,
     "gen_ai.usage.reasoning_tokens": names.REASONING_TOKENS,
-    "gen_ai.openai.response.service_tier": SERVICE_TIER,
+    "gen_ai.openai.response.service_tier": names.SERVICE_TIER,
     "gen_ai.workflow.name": names.AGENT,
     "gen_ai.guardrail.component.name": names.GUARD_NAME,
     "gen_ai.guardrail.result.reason": names.GUARD_REASON,
-    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": names.LONG_CACHE_WRITE_TOKENS,
     "session.id": names.CONVERSATION,
 }
 _COST = "gen_ai.usage.cost.amount"
-_COMPACTION = "anthropic.usage.compaction.input_tokens"
-MARKERS = (*_ALIASES, _COMPACTION, _COST)
+MARKERS = (*_ALIASES, _COST)
 
 
 def translate(draft: Draft) -> None:
@@ -33,8 +31,3 @@ def translate(draft: Draft) -> None:
         and values.get("gen_ai.usage.cost.currency", "USD") == "USD"
     ):
         draft.offer(names.REPORTED_COST, values.get(_COST))
-    if values.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"):
-        draft.offer(names.CACHE_TTL_SECONDS, 3600)
-    if values.get(_COMPACTION):
-        draft.offer(names.COMPACTED, True)
-        draft.offer(names.USAGE_PARTIAL, True)  # the summary is billed on top of the call's own counts

@@ -13,5 +13,4 @@ def translate(draft: Draft) -> None:
     draft.kind = "guard"
     draft.offer(names.GUARD_NAME, draft.values.get("rail.name"))
     draft.offer(names.GUARD_VERDICT, "reject" if stopped else "error" if draft.raw.failed else "pass")
-    if stopped and isinstance(decisions := draft.values.get("rail.decisions"), list):
-        draft.offer(names.GUARD_REASON, ", ".join(map(str, decisions)))
+    draft.offer(names.GUARD_REASON, draft.values.get("guardrails.rail.reason"))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from spinwatch import _attributes as names
-from spinwatch_collector.dialects._draft import INPUT_MESSAGES, SERVICE_TIER, TOOL_DEFINITIONS, TOTAL_TOKENS, Draft
+from spinwatch_collector.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, TOTAL_TOKENS, Draft
 from spinwatch_collector.dialects._shapes import at, offer_usage, take_flattened, take_request, unflatten
 from spinwatch_collector.json_text import parsed_object
 
@@ -70,7 +70,7 @@ def _read_reply(draft: Draft) -> None:
     reply = parsed_object(draft.values.get("output.value"))
     offer_usage(draft, reply.get("usage"))
     draft.offer(names.RESPONSE_ID, reply.get("id") if "model" in reply else None)
-    draft.offer(SERVICE_TIER, reply.get("service_tier"))
+    draft.offer(names.SERVICE_TIER, reply.get("service_tier"))
     draft.offer(names.FINISH_REASONS, reply.get("stop_reason") or at(reply, "incomplete_details.reason"))
     match reply.get("choices"):
         case [{"finish_reason": reason}, *_]:
@@ -81,9 +81,11 @@ def _read_reply(draft: Draft) -> None:
 
 def _message(item: object) -> dict[str, Any]:
     message = parsed_object(at(item, "message"))
+    parts = _unwrapped(message.get("contents"), "message_content")
     return {
         "role": message.get("role"),
-        "content": message.get("content") or _unwrapped(message.get("contents"), "message_content"),
+        # A part of this type only marks the place of one of the tool calls.
+        "content": message.get("content") or [part for part in parts if at(part, "type") != "tool_use"],
         "tool_calls": _unwrapped(message.get("tool_calls"), "tool_call"),
         "tool_call_id": message.get("tool_call_id"),
     }

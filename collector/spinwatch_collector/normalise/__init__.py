@@ -3,6 +3,8 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from spinwatch import _attributes as names
 from spinwatch._progress import fingerprint
 from spinwatch_collector import dialects
@@ -10,10 +12,12 @@ from spinwatch_collector.dialects import Draft
 from spinwatch_collector.json_text import as_text
 from spinwatch_collector.normalise import fields, prompt, usage
 from spinwatch_collector.normalise.kind import kind_of
-from spinwatch_collector.normalise.values import content, label, stored_json
+from spinwatch_collector.normalise.values import capped, content, label, stored_json
 from spinwatch_collector.prices import Prices
 from spinwatch_collector.raw_span import RawSpan
 from spinwatch_queries.span import Span, Text
+
+_TOO_SHORT_TO_OVERFLOW = 500
 
 
 def normalise(raw: Iterable[RawSpan], prices: Prices, stored: Container[str] = ()) -> tuple[list[Span], list[Text]]:
@@ -26,13 +30,22 @@ def normalise(raw: Iterable[RawSpan], prices: Prices, stored: Container[str] = (
         if raw_span.resource is not resource:
             resource = raw_span.resource
             origin = fields.read(resource, fields.RESOURCE) | {"resource": stored_json(resource)}
-        draft = dialects.translate(raw_span)
-        spans.append(_span(draft, origin, texts))
-        for implied in draft.implied:
-            spans.append(_span(Draft(implied), origin, texts))
+        try:
+            spans += _spans(raw_span, origin, texts)
+        except RecursionError:  # JSON text in an attribute, nested just shallow enough to be parsed
+            shortened = replace(raw_span, attributes=capped(raw_span.attributes, _TOO_SHORT_TO_OVERFLOW), events=[])
+            spans += _spans(shortened, origin, texts)
     for span in spans:
         prices.apply(span)
     return spans, texts.rows()
+
+
+def _spans(raw: RawSpan, origin: dict[str, Any], texts: prompt.NewTexts) -> list[Span]:
+    draft = dialects.translate(raw)
+    spans = [_span(draft, origin, texts)]
+    for implied in draft.implied:
+        spans.append(_span(Draft(implied), origin, texts))
+    return spans
 
 
 def _span(draft: Draft, origin: dict[str, Any], texts: prompt.NewTexts) -> Span:

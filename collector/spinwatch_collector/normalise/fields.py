@@ -10,7 +10,6 @@ import msgspec
 from spinwatch import _attributes as names
 from spinwatch._segments import DeliveredResult, RequestedTool
 from spinwatch_collector import json_text
-from spinwatch_collector.dialects._draft import SERVICE_TIER
 from spinwatch_collector.normalise.values import amount, content, count, flag, label, labels
 from spinwatch_queries.span import Kind, Verdict
 
@@ -107,9 +106,10 @@ _USAGE: Table = {
 _CALL: Table = {
     names.OPERATION: ("operation", label),
     names.SERVER: ("server", label),
-    SERVICE_TIER: ("service_tier", label),
+    names.SERVICE_TIER: ("service_tier", label),
     names.RESPONSE_ID: ("response_id", label),
     names.PREVIOUS_RESPONSE_ID: ("previous_response_id", label),
+    names.RECORDED_IN: ("recorded_in", label),
     names.FINISH_REASONS: ("finish_reason", finish_reason),
     names.FIRST_CHUNK_SECONDS: ("first_chunk_seconds", amount),
     names.PREFILL_SECONDS: ("prefill_seconds", amount),

@@ -49,13 +49,13 @@ def stored_json(structure: object) -> str:
         return ""
     encoded = json_text.encode(structure)
     if len(encoded) > limits.CONTENT_CHARS:
-        encoded = json_text.encode(_capped(msgspec.to_builtins(structure)))
+        encoded = json_text.encode(capped(msgspec.to_builtins(structure), limits.CONTENT_CHARS))
     return encoded.decode()
 
 
-def _capped(value: object) -> object:
+def capped(value: object, limit: int) -> Any:
     if isinstance(value, dict):
-        return {key: _capped(item) for key, item in value.items()}
+        return {key: capped(item, limit) for key, item in value.items()}
     if isinstance(value, list):
-        return [_capped(item) for item in value]
-    return content(value) if isinstance(value, str) else value
+        return [capped(item, limit) for item in value]
+    return cap(value, limit) if isinstance(value, str) else value

@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS span_rows (
     service_tier LowCardinality(String),
     response_id String,
     previous_response_id String,
+    recorded_in String,
     finish_reason LowCardinality(String),
     input_tokens Nullable(Int64),
     cache_read_tokens Nullable(Int64),

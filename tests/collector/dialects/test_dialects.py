@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from tests.collector.spans import CHAT, PRICES, call, counts, prompt, raw, row
 
 from spinwatch._segments import RequestedTool
 from spinwatch_collector.normalise import normalise
+from tests.collector.spans import CHAT, PRICES, call, counts, prompt, raw, row
 
 MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "When?"}]
 TOOL_CALL = {"id": "c1", "function": {"name": "find", "arguments": "{}"}}
@@ -48,7 +48,9 @@ CALLS = {
             "input.value": "Be brief. When?",
             **flat("llm.token_count", {"prompt": 100, "completion": 10, "prompt_details.cache_read": 60}),
             **flat("llm.input_messages", [{"message": message} for message in MESSAGES]),
-            **flat("llm.output_messages.0.message", REPLY | {"tool_calls": [{"tool_call": TOOL_CALL}]}),
+            **flat("llm.output_messages.0.message", {"role": "assistant", "tool_calls": [{"tool_call": TOOL_CALL}]}),
+            **flat("llm.output_messages.0.message.contents.0.message_content", {"type": "text", "text": "Noon."}),
+            **flat("llm.output_messages.0.message.contents.1.message_content", {"type": "tool_use"}),
         }
     },
     "openllmetry": {
@@ -155,9 +157,10 @@ def test_a_step_reads_the_same_in_every_dialect(attributes):
         {"ai.operationId": "ai.generateText"},
         {"langfuse.observation.type": "span"},
         {"agent_name": "shop", "final_result": "done"},
+        {"anthropic.message.count_tokens.input_tokens": 9},
     ],
 )
-def test_a_parent_with_a_model_and_totals_is_no_call(attributes):
+def test_a_model_and_token_counts_alone_do_not_make_a_call(attributes):
     assert row(attributes | {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 9}).kind != "llm"
 
 
@@ -224,6 +227,13 @@ def test_flattened_messages_keep_their_order_past_ten():
 def test_openinferences_whole_request_beats_its_overflowed_attributes():
     attributes = CALLS["openinference"]["attributes"] | {"input.value": json.dumps({"messages": MESSAGES * 3})}
     assert len(prompt(attributes)) == 6
+
+
+def test_a_request_to_the_responses_api_gives_its_instructions_and_its_link():
+    request = {"instructions": "Be brief.", "input": MESSAGES[1:], "previous_response_id": "resp_1"}
+    attributes = {"langfuse.observation.type": "generation", "langfuse.observation.input": json.dumps(request)}
+    assert prompt(attributes) == [("S", "Be brief."), ("U", "When?")]
+    assert row(attributes).previous_response_id == "resp_1"
 
 
 def test_a_zero_that_the_sender_omits_is_a_miss_only_where_the_cache_is_always_reported():

@@ -5,9 +5,9 @@ from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
-from tests.collector.spans import recording
 
 from spinwatch_queries.analysis.run import Run
+from tests.collector.spans import recording
 
 
 def test_retries_from_tools_and_output_validators_are_rejections():

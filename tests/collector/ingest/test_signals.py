@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import urllib3
+
 from tests.collector.spans import CHAT, as_json, wire_span
 from tests.harness import Server, wait_for
 

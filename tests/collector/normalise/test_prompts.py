@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from tests.collector.spans import CHAT, PRICES, TRACE, prompt, raw, row
 
 from spinwatch._segments import DeliveredResult, RequestedTool
 from spinwatch_collector.normalise import normalise
+from tests.collector.spans import CHAT, PRICES, TRACE, prompt, raw, row
 
 ARGUMENTS = {"q": "tide"}
 # The same exchange as each API writes it: a question, a tool call and its result

@@ -6,14 +6,14 @@ import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.collector.normalise.test_prompts import SHAPES
-from tests.collector.spans import CHAT, PRICES, TOOL, raw, row
 
 from spinwatch import _attributes as names
 from spinwatch._progress import fingerprint
 from spinwatch_collector import dialects, limits
 from spinwatch_collector.normalise import normalise
 from spinwatch_queries.span import Span
+from tests.collector.normalise.test_prompts import SHAPES
+from tests.collector.spans import CHAT, PRICES, TOOL, raw, row
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,8 @@ def test_an_absurd_count_is_unknown(count):
 
 
 def test_json_of_any_depth_inside_an_attribute_is_survived():
-    for depth in range(800, 1100, 3):
-        message = '[{"role": "user", "content": [' + '{"a":' * depth + "1" + "}" * depth + "]}]"
+    for depth in range(700, 1100):
+        message = "[" + '{"a":' * depth + "1" + "}" * depth + "]"
         assert row(CHAT | {"gen_ai.input.messages": message, names.OUTPUT_MESSAGES: message}).kind == "llm"
 
 

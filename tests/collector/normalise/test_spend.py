@@ -5,12 +5,12 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.collector.spans import PRICES, START_NS, call, counts, raw, row
 
 from spinwatch_collector.normalise import normalise
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.analysis.summarise import summarise
+from tests.collector.spans import PRICES, START_NS, call, counts, raw, row
 
 SONNET = {"model": "claude-sonnet-4-5", "provider": "anthropic"}
 SECOND = 10**9

@@ -6,12 +6,12 @@ import pytest
 import urllib3
 from anyio.from_thread import start_blocking_portal
 from starlette.applications import Starlette
-from tests.harness import free_port
 
 from spinwatch_collector.ingest import Ingest
 from spinwatch_collector.otlp import grpc, http
 from spinwatch_collector.server.listen import local_url, serving
 from spinwatch_queries.store import Store
+from tests.harness import free_port
 
 
 class _Current(Store):

@@ -5,12 +5,12 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.collector.spans import PRICES, START_NS, TRACE, as_json, as_protobuf, call, wire_span
 
 from spinwatch_collector import limits
 from spinwatch_collector.normalise import normalise
 from spinwatch_collector.otlp.decode import decode_json, decode_protobuf
 from spinwatch_queries.errors import UserError
+from tests.collector.spans import PRICES, START_NS, TRACE, as_json, as_protobuf, call, wire_span
 
 ENCODINGS = {"json": (as_json, decode_json), "protobuf": (as_protobuf, decode_protobuf)}
 both_encodings = pytest.mark.parametrize(("encode", "decode"), ENCODINGS.values(), ids=ENCODINGS)

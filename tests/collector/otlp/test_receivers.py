@@ -22,13 +22,13 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from tests.collector.spans import CHAT, START_NS, TOOL, TRACE, as_json, as_protobuf, call, wire_span
-from tests.harness import wait_for
 
 from spinwatch_collector import limits
 from spinwatch_collector.otlp.http import JSON, PROTOBUF
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
+from tests.collector.spans import CHAT, START_NS, TOOL, TRACE, as_json, as_protobuf, call, wire_span
+from tests.harness import wait_for
 
 SPEC = Path(__file__).parents[4] / "shared" / "corpus" / "otlp-spec"
 EXPORTERS = {

@@ -4,9 +4,9 @@ import pytest
 from genai_prices import Usage
 from genai_prices.data import providers
 from pydantic import ValidationError
-from tests.collector.spans import PRICES, START_NS, call, row
 
 from spinwatch_collector.prices import CustomPrice, Prices
+from tests.collector.spans import PRICES, START_NS, call, row
 
 SONNET = {"model": "claude-sonnet-4-5", "provider": "anthropic"}
 
