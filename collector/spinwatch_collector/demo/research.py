@@ -56,7 +56,7 @@ def read_report(site: str) -> str:
 def quote(answer: str) -> str | None:
     for quoted in re.findall(r'"(.+?)"', answer):
         if not any(quoted in report for report in REPORTS.values()):
-            return f'The quotation "{quoted}" is in none of the reports.'
+            return f"No report says '{quoted}'."
     return None
 
 
