@@ -23,6 +23,7 @@ PEERS = {
 SETTINGS = {
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
     "OTEL_SEMCONV_STABILITY_OPT_IN": "gen_ai_latest_experimental",
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "10000",  # at the default of 128, OpenInference loses most of the content
     "TRACELOOP_TRACE_CONTENT": "true",
     "TRACELOOP_TELEMETRY": "false",
     "SPINWATCH_STRICT": "1",
@@ -58,30 +59,24 @@ def output_of(*command):
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def fastest_per_call(results, kind):
-    """Noise only ever adds time, so each turn counts at its fastest."""
-    return statistics.mean(map(min, zip(*(seconds for result in results for seconds in result[kind]), strict=True)))
-
-
-def report(name, python, module, package, rounds):
+def report(name, python, module, package):
     Counter.received = 0
-    results = [output_of(python, HERE / "agent.py", module) for _ in range(rounds)]
+    result = output_of(python, HERE / "agent.py", module)
     if not Counter.received:
         sys.exit(f"{name} exported nothing")
     installed = output_of(
         python, "-c", f"import importlib.metadata as m, json; print(json.dumps(m.version({package!r})))"
     )
-    in_call = (fastest_per_call(results, "watched") - fastest_per_call(results, "bare")) * 1e3
-    exporting = min(seconds for result in results for seconds in result["exporting"]) / CALLS * 1e3
-    size = results[0]["size"]
-    ratio = Counter.received / rounds / CONVERSATIONS / size
+    in_call = statistics.mean(map(statistics.median, zip(*result["added"], strict=True))) * 1e3
+    exporting = statistics.median(result["exporting"]) / CALLS * 1e3
+    size = result["size"]
+    ratio = Counter.received / CONVERSATIONS / size
     print(f"{f'{name} {installed}':<28}{in_call:>9.2f} ms{exporting:>11.2f} ms{ratio:>9.1f} x {size / 1e3:.0f} kB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "spinwatch-overhead", metavar="DIR")
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each contender")
     arguments = parser.parse_args()
     contenders = {name: (environment_for(peer[1], arguments.cache), *peer) for name, peer in PEERS.items()}
 
@@ -93,7 +88,7 @@ def main():
 
     print(f"{'Added to each call':<28}{'in the call':>12}{'export CPU':>14}   bytes sent")
     for name, contender in ({"spinwatch": (sys.executable, "spinwatch", "spinwatch")} | contenders).items():
-        report(name, *contender, arguments.rounds)
+        report(name, *contender)
     seconds = statistics.median(output_of(sys.executable, "-c", TIMED_IMPORT) for _ in range(9))
     print(f"\nimport spinwatch.auto: {seconds * 1e3:.0f} ms")
     sizes = output_of(sys.executable, HERE / "memory.py")

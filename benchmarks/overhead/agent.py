@@ -1,8 +1,14 @@
-"""The measured agent. It runs as a script in each contender's environment, and prints its timings as JSON."""
+"""The measured agent. It runs as a script in each contender's environment, and prints its timings as JSON.
+
+The SDK's own time is many times the overhead, and drifts. So an uninstrumented twin process makes the same calls in
+step, and each call is compared with its twin.
+"""
 
 import gc
 import importlib
 import json
+import multiprocessing
+import os
 import random
 import sys
 import time
@@ -11,7 +17,7 @@ import httpx2
 import openai
 
 CALLS = 100
-CONVERSATIONS = 4
+CONVERSATIONS = 9
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}]
 WORDS = (
     "the of and to in is that for with as on by from at this which report market river council budget growth station "
@@ -35,9 +41,9 @@ def reply(randomness, turn):
     return {"id": f"chat-{turn}", "object": "chat.completion", "model": "gpt-4o", "choices": [choice], "usage": usage}
 
 
-def converse(seed, calls=CALLS):
-    """The seconds of each call, and the bytes of the last request. Every seed gives different text."""
-    randomness, answer, sizes, seconds = random.Random(seed), {}, [], []
+def converse(seed):
+    """Yields the CPU seconds and the request's bytes of each call. Every seed gives different text."""
+    randomness, answer, sizes = random.Random(seed), {}, []
 
     def serve(request):
         sizes.append(len(request.content))
@@ -46,16 +52,15 @@ def converse(seed, calls=CALLS):
     client = openai.OpenAI(api_key="unused", http_client=httpx2.Client(transport=httpx2.MockTransport(serve)))
     messages = [{"role": role, "content": prose(randomness, 1_000)} for role in ("system", "user")]
     gc.collect()
-    for turn in range(calls):
+    for turn in range(CALLS):
         completion = reply(randomness, turn)
         answer["body"] = json.dumps(completion).encode()
-        started = time.perf_counter()
+        started = time.thread_time()
         client.chat.completions.create(model="gpt-4o", messages=messages, tools=TOOLS)
-        seconds.append(time.perf_counter() - started)
+        yield time.thread_time() - started, sizes[-1]
         asked = completion["choices"][0]["message"]
         result = {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": prose(randomness, 1_400)}
         messages += [asked, result]
-    return seconds, sizes[-1]
 
 
 def instrument(module):
@@ -75,20 +80,31 @@ def instrument(module):
     return provider.force_flush
 
 
+def twin(pipe):
+    for seed in range(CONVERSATIONS):
+        calls = converse(seed)
+        for _ in range(CALLS):
+            pipe.recv()
+            pipe.send(next(calls)[0])
+
+
 def main(module):
-    converse(-1, calls=3)
-    bare = [converse(seed)[0] for seed in range(CONVERSATIONS)]
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("fork").Process(target=twin, args=[theirs], daemon=True).start()
     flush = instrument(module)
-    watched, exporting = [], []
+    added, exporting = [], []
     for seed in range(CONVERSATIONS):
         others = time.process_time() - time.thread_time()
-        seconds, size = converse(seed)
+        added.append([])
+        for seconds, size in converse(seed):  # noqa: B007 - the last size is the conversation's
+            ours.send(None)
+            added[-1].append(seconds - ours.recv())
         before_flush = time.thread_time()
         flush()
-        watched.append(seconds)
         # The CPU of every other thread, and of this one where a flush exports on it.
         exporting.append(time.process_time() - before_flush - others)
-    print(json.dumps({"bare": bare, "watched": watched, "exporting": exporting, "size": size}))
+    print(json.dumps({"added": added, "exporting": exporting, "size": size}))
 
 
 if __name__ == "__main__":

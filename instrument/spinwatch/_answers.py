@@ -10,7 +10,7 @@ import string
 _PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _DOUBTS = frozenset(
     b"no not none nothing cannot t unable error errors exception traceback fail failed failure invalid denied refused "
-    b"rejected forbidden unauthorized unavailable unknown timeout timed exceeded false 0 zero "
+    b"rejected forbidden unauthorized unavailable unknown timeout timed exceeded again retry false 0 zero "
     b"nicht kein keine fehler aucun aucune erreur introuvable impossible sin ningun nenhum erro errore nessun geen "
     b"niet fout brak nie tidak gagal hata".split()
 )
@@ -21,10 +21,11 @@ _HARMLESS = re.compile(
 )
 _REFUSAL = re.compile(
     r"\b(?:not|nothing|cannot|unable|errors?|exception|traceback|fail(?:ed|ure)?|invalid|denied|refused|rejected"
-    r"|forbidden|unauthorized|unavailable|unknown|timeout|timed out|exceeded|\w+n't|(?:ok|success|found)\W{1,4}false"
+    r"|forbidden|unauthorized|unavailable|unknown|timeout|timed out|exceeded|try again|retry|\w+n't"
+    r"|(?:ok|success|found)\W{1,4}false|(?:0|zero) (?:results|matches|hits|rows)"
     r"|(?:^|(?<=[:>\"\n])|(?<=[:.] ))no [a-z]+|no (?:\w+ )?(?:such|results?|match\w*|found|available)"
-    r"|(?:0|zero) (?:results|matches|hits|rows)|nicht|keine?|fehler|aucune?|erreur|introuvable|impossible"
-    r"|sin resultados|ningun|nenhum|errore?|erro|nessun|geen|niet|fout|brak|nie|tidak|gagal|hata)\b"
+    r"|nicht|keine?|fehler|aucune?|erreur|introuvable|impossible|sin resultados|ningun|nenhum|errore?|erro|nessun"
+    r"|geen|niet|fout|brak|nie|tidak|gagal|hata)\b"
 )
 _REFUSAL_IN_OTHER_SCRIPTS = re.compile(
     r"\b(?:não|ningún|échec|błąd|không|lỗi|bulunamadı|не|нет|ничего|ошибка|помилка|δεν|σφάλμα|لا|لم|خطأ|לא|שגיאה)\b"  # noqa: RUF001

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from datetime import UTC, datetime
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -71,9 +72,9 @@ class Brakes:
             return None
         return f"The answer was released unverified, at the limit of {_plural(self._max_rejections, 'rejection')}."
 
-    def note_step(self, tool: str, fingerprint: str, state: str) -> None:
+    def note_step(self, tool: str, fingerprint: Callable[[], str], state: str) -> None:
         if self._patience is not None:
-            self._stale_steps = 0 if self._novelty.is_new(tool, fingerprint, state) else self._stale_steps + 1
+            self._stale_steps = 0 if self._novelty.is_new(tool, fingerprint(), state) else self._stale_steps + 1
 
     def note_reply(self, reply: Reply, model: str, provider: str) -> None:
         self._rejecting.clear()
@@ -122,12 +123,12 @@ def _price(reply: Reply, model: str, provider: str) -> float | None:
         input_tokens=reply.input_tokens,
         cache_read_tokens=reply.cache_read_tokens,
         cache_write_tokens=reply.cache_write_tokens,
+        cache_write_1h_tokens=reply.long_cache_write_tokens,
         output_tokens=reply.output_tokens,
     )
+    # Many services speak OpenAI's format, so when the provider does not sell the model, its name alone decides.
     for provider_id in (provider, None):
-        try:
-            price = calc_price(usage, model, provider_id=provider_id, genai_request_timestamp=datetime.now(UTC))
-        except LookupError:
-            continue
-        return float(price.total_price)
+        with suppress(LookupError, ValueError):
+            tier = dict.fromkeys(("service_tier", "speed"), reply.service_tier or "default")
+            return float(calc_price(usage, model, provider_id=provider_id, price_context=tier).total_price)
     return None

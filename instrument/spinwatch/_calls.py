@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -59,8 +60,9 @@ class Call:
             for brakes in self._scope.brakes:
                 brakes.note_reply(reply, reply.model or self._prompt.model, self._provider)
         if sends_content():
-            attributes[attr.TEXTS] = _unsent_texts(self._prompt, self._scope.trace)
-            attributes[attr.OUTPUT_MESSAGES] = _output_messages(reply) if reply else None
+            texts, answer = _unsent_texts(self._prompt, self._scope.trace), reply or Reply()
+            chars = sum(map(len, [*texts.values(), answer.text, *(call.arguments for call in answer.calls)]))
+            self.span.describe_later(partial(_describe_content, texts, answer), chars)
         self._scope.finish(self.span, end_ns)
 
 
@@ -117,6 +119,14 @@ def _describe_reply(reply: Reply) -> dict[str, Any]:
     }
 
 
+def _describe_content(texts: dict[str, str], reply: Reply) -> dict[str, Any]:
+    limit = _fair_limit(sorted(map(len, texts.values())))
+    return {
+        attr.TEXTS: _json({id_: scrub(text, limit) for id_, text in texts.items()}),
+        attr.OUTPUT_MESSAGES: _output_messages(reply),
+    }
+
+
 def _output_messages(reply: Reply) -> str | None:
     parts = [{"type": "text", "content": scrub(reply.text)}] if reply.text else []
     limit = min(TEXT_LIMIT, _TEXTS_LIMIT // (len(reply.calls) + 1))
@@ -126,7 +136,7 @@ def _output_messages(reply: Reply) -> str | None:
     return _json([{"role": "assistant", "parts": parts}] if parts else None)
 
 
-def _unsent_texts(prompt: Prompt, trace: Trace) -> str | None:
+def _unsent_texts(prompt: Prompt, trace: Trace) -> dict[str, str]:
     """Each segment's text goes once in a run, and again if spans were lost since."""
     if trace.losses != process.losses():
         trace.losses, trace.sent_texts = process.losses(), set()
@@ -135,8 +145,7 @@ def _unsent_texts(prompt: Prompt, trace: Trace) -> str | None:
     sent = trace.sent_texts
     texts = {id_: prompt.message(index).readable() for index, id_ in enumerate(prompt.ids) if id_ not in sent}
     sent.update(texts)
-    limit = _fair_limit(sorted(map(len, texts.values())))
-    return _json({id_: scrub(text, limit) for id_, text in texts.items()})
+    return texts
 
 
 def _fair_limit(lengths: list[int]) -> int:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from spinwatch._segments import ASSISTANT, SYSTEM, TOOLS, USER, digest, segment_id
+from spinwatch._segments import ASSISTANT, ID_LENGTH, SYSTEM, TOOLS, USER, digest, segment_id
 
 _REMEMBERED_SEGMENTS = 20_000
 _MARKERS = "cache_control", "prompt_cache_breakpoint"
@@ -75,14 +75,16 @@ class Prompt:
         self._parts = [*(raw for _, raw in head), *messages]
         self._head_roles = [role for role, _ in head]
         self.ids = self._identify()
-        self.head = next((at for at, id_ in enumerate(self.ids) if id_[0] not in (TOOLS, SYSTEM)), len(self.ids))
+        self.roles = "".join(self.ids)[::ID_LENGTH]
+        self.head = len(self.roles) - len(self.roles.lstrip(TOOLS + SYSTEM))
         # Only a leading system message is the system prompt; a later one is a turn like any other.
-        self.ids[self.head :] = [USER + id_[1:] if id_[0] == SYSTEM else id_ for id_ in self.ids[self.head :]]
-        self.roles = "".join([id_[0] for id_ in self.ids])
+        while (late := self.roles.find(SYSTEM, self.head)) >= 0:
+            self.ids[late] = USER + self.ids[late][1:]
+            self.roles = self.roles[:late] + USER + self.roles[late + 1 :]
 
     def message(self, index: int) -> Message:
         if index not in self._messages:
-            self._messages[index] = self._interpret(index, json.loads(bytes(self._parts[index])))
+            self._messages[index] = self._interpret(index, msgspec.json.decode(self._parts[index]))
         return self._messages[index]
 
     @cached_property
@@ -117,15 +119,15 @@ class Prompt:
     def _identify(self) -> list[str]:
         if len(_ids) > _REMEMBERED_SEGMENTS + len(self._parts):
             _ids.clear()
-        keys = list(map(xxh3_64_intdigest, self._parts))
-        return [_ids.get(key) or self._new_id(index, key) for index, key in enumerate(keys)]
+        known = map(_ids.get, map(xxh3_64_intdigest, self._parts))
+        return [id_ or self._new_id(index) for index, id_ in enumerate(known)]
 
-    def _new_id(self, index: int, key: int) -> str:
-        value = json.loads(bytes(self._parts[index]))
+    def _new_id(self, index: int) -> str:
+        value = msgspec.json.decode(self._parts[index])
         message = self._messages[index] = self._interpret(index, value)
         # A provider renders tool definitions in the order of their keys; a message's keys have no order.
-        canonical = json.dumps(_canonical(value), sort_keys=message.role != TOOLS)
-        _ids[key] = identity = segment_id(message.role, canonical.encode())
+        canonical = msgspec.json.encode(_canonical(value), order=None if message.role == TOOLS else "sorted")
+        _ids[xxh3_64_intdigest(self._parts[index])] = identity = segment_id(message.role, canonical)
         return identity
 
     def _interpret(self, index: int, value: Any) -> Message:

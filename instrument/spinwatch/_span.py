@@ -1,12 +1,13 @@
 """A span while it is recorded. It becomes an OpenTelemetry span in the export thread, off the agent's path."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from spinwatch import _attributes as attr
-from spinwatch._privacy import NOTE_LIMIT, scrub, sends_content
+from spinwatch._privacy import NOTE_LIMIT, TEXT_LIMIT, scrub, sends_content
 
 
 def new_id(size: int) -> str:
@@ -24,6 +25,19 @@ class Span(msgspec.Struct, kw_only=True):
     end_ns: int = 0
     remote: bool = False
     error: str | None = None  # the status message of a failed span
+    _describe: Callable[[], dict[str, Any]] | None = None
+    _described_chars: int = 0
+
+    def describe_later(self, describe: Callable[[], dict[str, Any]], chars: int) -> None:
+        """Leave the work on content to the export thread, unless the content is too large to wait in its queue."""
+        if chars > TEXT_LIMIT:
+            self.attributes |= describe()
+        else:
+            self._describe, self._described_chars = describe, chars
+
+    def complete(self) -> None:
+        if self._describe:
+            self.attributes |= self._describe()
 
     def fail(self, error_type: str, message: str = "") -> None:
         self.attributes[attr.ERROR_TYPE] = error_type
@@ -38,4 +52,6 @@ class Span(msgspec.Struct, kw_only=True):
     @property
     def size(self) -> int:
         """Roughly the bytes that it takes to send."""
-        return 500 + sum([len(value) for value in self.attributes.values() if type(value) is str])
+        return (
+            500 + self._described_chars + sum([len(value) for value in self.attributes.values() if type(value) is str])
+        )

@@ -86,11 +86,17 @@ def _start(scope: Scope, call: ToolCall, start_ns: int) -> Span:
 
 
 def _finish(scope: Scope, span: Span, call: ToolCall, result: str | None, end_ns: int | None = None) -> None:
-    step = fingerprint(call.arguments, result, failed=span.error is not None)
-    span.attributes[attr.FINGERPRINT] = step or None
-    if sends_content():
-        span.attributes[attr.TOOL_ARGUMENTS] = scrub(call.arguments)
-        span.attributes[attr.TOOL_RESULT] = None if result is None else scrub(result)
+    step = partial(fingerprint, call.arguments, result, failed=span.error is not None)
+    with_content = sends_content()
+
+    def describe() -> dict[str, Any]:
+        return {
+            attr.FINGERPRINT: step() or None,
+            attr.TOOL_ARGUMENTS: scrub(call.arguments) if with_content else None,
+            attr.TOOL_RESULT: scrub(result) if with_content and result is not None else None,
+        }
+
+    span.describe_later(describe, len(call.arguments) + len(result or ""))
     for brakes in scope.brakes:
         brakes.note_step(call.name, step, scope.trace.state or "")
     scope.finish(span, end_ns)
@@ -129,7 +135,8 @@ Step = tuple[ToolCall, ToolResult]
 
 
 def _untimed(steps: list[Step], scope: Scope, prompt: Prompt, since_ns: int) -> list[Step]:
-    timed = scope.trace.timed_tools
+    if not (timed := scope.trace.timed_tools):
+        return steps
     tests: list[Callable[[ToolCall, str, str], bool]] = [
         lambda call, name, call_id: call.id == call_id != "",
         lambda call, name, call_id: call.name == name and not (call.id and call_id),

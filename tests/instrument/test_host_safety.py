@@ -146,7 +146,7 @@ def test_other_requests_pass_untouched(provider, recorded):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(openai_chat, "read_prompt"), (openai_chat, "read_reply"), (_calls, "scrub")]
+    ("owner", "name"), [(openai_chat, "read_prompt"), (openai_chat, "read_reply"), (_calls, "_describe_reply")]
 )
 def test_our_own_fault_is_logged_once_and_raised_only_when_strict(provider, recorded, monkeypatch, caplog, owner, name):
     monkeypatch.setattr(owner, name, lambda *args: 1 / 0)

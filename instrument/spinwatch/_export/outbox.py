@@ -88,6 +88,8 @@ class Outbox:
             span, size = self._spans.popleft()
             self._bytes_out += size
             batch.append(span)
+            with contained("describing a span"):
+                span.complete()
         return batch
 
     def _send(self, batch: list[Span]) -> None:
