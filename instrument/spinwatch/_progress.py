@@ -16,10 +16,11 @@ from spinwatch._segments import digest
 
 _REFUSED, _EMPTY, _CONFIRMED, _BRIEF, _CARRIES_CONTENT = "r", "e", "c", "b", "w"
 
-_BRIEF_BYTES = 64  # up to here a result is a value, which may well be the same for different questions
+_BRIEF_BYTES = 80  # up to here a result is a value, which may well be the same for different questions
 _CONTENT_CHARS = 200  # from here arguments hold content rather than a query
 _OPENING_CHARS = 240
 _MAX_CHARS = 65_536  # a longer result is only compared whole
+_MAX_HASHED_CHARS = 1_000_000  # and past this, by its length and both ends
 _SAMPLE_SIZE = 48
 _MIN_COMPARED = 4
 _MAX_REMEMBERED = 20_000
@@ -30,9 +31,9 @@ _VOLATILE = re.compile(
     r"[0-9](?:"
     r"[0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.,]{5,}(?:Z|[+-][0-9:]{4,5})?"  # a date with its time
     r"|[0-9]?:[0-9]{2}:[0-9]{2}[0-9.]*"  # a clock
-    r"|[0-9a-fA-F]*+(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"  # a UUID
-    r"|[0-9.]*+ ?(?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?|m[0-9.]+s)\b|毫?秒|мс)"  # a duration
-    r"|(?<=[A-Za-z].)[0-9A-Za-z]{7,}|(?=[0-9]*+[A-Za-z])[0-9A-Za-z]{7,}|[0-9]{9}(?<![.][0-9]{10})[0-9]*"  # an id
+    r"|[0-9a-fA-F]{0,7}+(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"  # a UUID
+    r"|[0-9.]{0,24}+ ?(?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?|m[0-9.]{1,12}s)\b|毫?秒|мс)"  # a duration
+    r"|(?<=[A-Za-z].)[0-9A-Za-z]{7,}|(?=[0-9]{0,9}+[A-Za-z])[0-9A-Za-z]{7,}|[0-9]{9}(?<![.][0-9]{10})[0-9]*"  # an id
     r")"
 )
 _LABELLED = re.compile(
@@ -53,7 +54,7 @@ def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> 
     """Reduce a step to hashes. `result` is None when it was not recorded; the fingerprint is then empty."""
     if result is None:
         return ""
-    call = digest(arguments.encode(errors="replace")) if arguments else ""
+    call = _whole(arguments) if arguments else ""
     opening = _unescape(result[:_OPENING_CHARS]).lower()
     refusal = 0 if failed else refusal_at(opening)
     refused = refusal is not None
@@ -63,7 +64,7 @@ def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> 
     if len(arguments) >= _CONTENT_CHARS:
         flags += _CARRIES_CONTENT
     if len(result) > _MAX_CHARS:
-        return f"{flags}:{call}:{digest(result.encode(errors='replace'))}:"
+        return f"{flags}:{call}:{_whole(result)}:"
     lines = _lines(_without_echo(result, arguments, refused))
     distinct = set(lines)
     if sum(map(len, distinct)) <= _BRIEF_BYTES:
@@ -76,6 +77,12 @@ def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> 
 def is_refusal(fingerprint: str) -> bool:
     flags = fingerprint.partition(":")[0]
     return _REFUSED in flags and _CONFIRMED not in flags
+
+
+def _whole(text: str) -> str:
+    if len(text) > _MAX_HASHED_CHARS:
+        text = f"{len(text)}{text[: _MAX_HASHED_CHARS // 2]}{text[-_MAX_HASHED_CHARS // 2 :]}"
+    return digest(text.encode(errors="replace"))
 
 
 def _unescape(text: str) -> str:

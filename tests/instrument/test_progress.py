@@ -6,9 +6,9 @@ import uuid
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.queries.analysis.script import page
 
 from spinwatch._progress import Novelty, fingerprint
+from tests.queries.analysis.script import page
 
 FOUR = range(4)
 WORDS = ["saffron price", "price of saffron", "saffron cost today", "cost of saffron"]

@@ -29,6 +29,7 @@ class Link:
     earlier: Span
     hashed: bool  # whether the two prompts can be compared
     edit: int | None = None  # the index of the first segment that differs; None when the prompt was only appended to
+    new_tail: bool = False  # only the earlier prompt's last message is gone, as with a reminder that moves along
 
 
 def link_calls(run: "Run") -> dict[str, Link]:
@@ -131,6 +132,8 @@ class _History:
             retried = bool(recent) and earlier is recent[0] and self._run.rejection_of(earlier) is not None
             if edit < len(segments) and _is_edit(old, segments, edit, retried):
                 return Link(earlier, hashed=True, edit=edit)
+            if edit == len(old) - 1 and len(segments) > len(old) and any(s[0] == ASSISTANT for s in old[:edit]):
+                return Link(earlier, hashed=True, new_tail=True)
         return None
 
 

@@ -15,6 +15,7 @@ from spinwatch_queries.span import Span
 from spinwatch_queries.store import Store
 
 SESSION_REACH = 3  # a conversation is looked for in this many of the session's previous runs
+SESSION_GAP_NS = 24 * 3600 * 10**9  # and this far back, which no cache outlasts
 
 
 class _Turn(msgspec.Struct, frozen=True, order=True):
@@ -66,15 +67,22 @@ def _previous_runs(store: Store, runs: Mapping[str, Run]) -> dict[str, list[str]
     touched = [_Turn(run.session_id, run.start_ns, id_) for id_, run in runs.items() if run.session_id]
     if not touched:
         return {}
-    query, session_ids = sql_files.load(__package__, "session_runs"), list({turn.session_id for turn in touched})
-    stored = [turn for turn in store.rows(_Turn, query, {"session_ids": session_ids}) if turn.run_id not in runs]
+    starts = [turn.start_ns for turn in touched]
+    around = {
+        "session_ids": list({turn.session_id for turn in touched}),
+        "start_ns": min(starts) - SESSION_GAP_NS,
+        "end_ns": min(max(starts) + SESSION_GAP_NS, 2**63 - 1),
+    }
+    stored = store.rows(_Turn, sql_files.load(__package__, "session_runs"), around)
+    turns = [turn for turn in stored if turn.run_id not in runs] + [turn for turn in touched if runs[turn.run_id].calls]
     sessions = defaultdict(list)
-    for turn in sorted([*stored, *(turn for turn in touched if runs[turn.run_id].calls)]):
-        sessions[turn.session_id].append(turn.run_id)
+    for turn in sorted(turns):
+        sessions[turn.session_id].append(turn)
     previous = {}
     for session in sessions.values():
-        for index, run_id in enumerate(session):
-            before = session[max(0, index - SESSION_REACH) : index]
-            if run_id in runs or any(earlier in runs for earlier in before):
-                previous[run_id] = before
+        for index, turn in enumerate(session):
+            nearby = session[max(0, index - SESSION_REACH) : index]
+            before = [earlier.run_id for earlier in nearby if turn.start_ns - earlier.start_ns <= SESSION_GAP_NS]
+            if turn.run_id in runs or any(run_id in runs for run_id in before):
+                previous[turn.run_id] = before
     return previous

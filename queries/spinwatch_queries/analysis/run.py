@@ -25,14 +25,12 @@ class Run:
             kinds[span.kind].append(span)
         # A hosted agent reports its usage on its own span, with no model call in sight.
         model_spans = kinds["llm"] or [span for span in kinds["agent"] if has_usage(span)]
-        attempts = count_once(model_spans, self.by_id)
+        attempts = [call for call in count_once(model_spans, self.by_id) if call.recorded_in in ("", call.run_id)]
         self.calls = [call for call in attempts if not call.error or has_usage(call)]
         self.failed_calls = [call for call in attempts if call.error and not has_usage(call)]
         self.chats = [call for call in self.calls if call.operation != "embeddings"]
         self.steps = count_once(kinds["tool"], self.by_id)
         self.guards = count_once(kinds["guard"], self.by_id)
-        if not any(guard.verdict == "reject" for guard in self.guards):  # else an adapter has recorded these as guards
-            self.guards = sorted([*self.guards, *(step for step in self.steps if step.verdict)], key=time_order)
         self.checks = kinds["verify"]
         self.brakes = kinds["brake"]
 

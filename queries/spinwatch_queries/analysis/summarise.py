@@ -14,7 +14,7 @@ from spinwatch_queries.summary import Finding, RunSummary
 
 def summarise(run: Run, settings: AnalysisSettings, analysed_us: int = 0) -> RunSummary:
     thresholds = settings.for_agent(run.agent)
-    hidden = all(span.kind == "other" for span in run.spans)
+    hidden = not (run.calls or run.failed_calls) and all(span.kind in ("llm", "other") for span in run.spans)
     reported: list[Reported] = []
     claimed: list[Waste] = []
     blind_spots: dict[str, None] = {}

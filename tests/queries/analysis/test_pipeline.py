@@ -1,11 +1,10 @@
 import itertools
 
-from tests.queries.analysis.script import Script, history, page
-
 from spinwatch._segments import DeliveredResult
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.summary import RunSummary
+from tests.queries.analysis.script import Script, history, page
 
 
 def arrive(store, spans):

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from tests.queries.analysis.script import Script, history, page, prompt
 
 from spinwatch._progress import fingerprint
 from spinwatch._segments import DeliveredResult, RequestedTool
@@ -11,6 +10,7 @@ from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.analysis.summarise import summarise
 from spinwatch_queries.span import Span
+from tests.queries.analysis.script import Script, history, page, prompt
 
 
 def incident():

@@ -1,11 +1,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from tests.queries.analysis.script import Script, prompt
 
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import AnalysisSettings
+from tests.queries.analysis.script import Script, prompt
 
 WAYS = ["resent", "parent", "nested", "sibling", "sibling without id", "other trace"]
 
@@ -62,6 +62,13 @@ def test_twins_pool_their_evidence():
     [call] = Run(script.spans).calls
     assert (call.segments, call.output, call.provider) == (prompt("S U"), "Hello", "google")
     assert (call.input_tokens, call.cache_read_tokens) == (1000, 800)
+
+
+def test_a_call_that_is_marked_as_recorded_elsewhere_is_left_to_that_run():
+    script = Script()
+    with script.inside("llm", input_tokens=1000):
+        script.call(recorded_in="another run")
+    assert (script.summary().llm_calls, script.summary().hidden) == (0, True)
 
 
 def test_a_wrapper_around_retries_leaves_the_attempts():

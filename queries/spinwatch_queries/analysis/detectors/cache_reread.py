@@ -9,7 +9,7 @@ The waste is the price of those tokens less the price of a hit, and the time tha
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spinwatch._segments import SYSTEM, TOOLS
+from spinwatch._segments import ID_LENGTH, SYSTEM, TOOLS
 from spinwatch_queries import units
 from spinwatch_queries.analysis.caches import cache_rules
 from spinwatch_queries.analysis.conversations import Link, cached_at
@@ -58,9 +58,10 @@ _CAUSES = {
 }
 _UNSEEN = _Cause(
     "the cache missed for a reason that the trace does not show",
-    "Record the prompts, as `import spinwatch.auto` does, to see whether an edit or the provider lost the cache.",
+    "Record the prompts, as spinwatch.auto does, to see whether an edit or the provider lost the cache.",
 )
 _AFTER_REJECTION = "Append the guard's warning as a new message, and leave the earlier prompt as it is."
+_MAX_TURNS_BACK = 100
 _EDITS = {TOOLS: "tools_changed", SYSTEM: "system_changed"}
 _PROVIDER_REASONS = {
     **{cause: cause for cause in ("model_changed", "system_changed", "tools_changed", "messages_changed")},
@@ -84,7 +85,7 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
         uncached = (call.input_tokens or 0) - (call.cache_read_tokens or 0)
         if uncached < thresholds.reread_tokens or not (link := run.links.get(call.span_id)):
             continue
-        reusable = _reusable_tokens(call, link.earlier)
+        reusable = _reusable_tokens(call, link)
         missed = reusable - _cached_tokens(run, call, link)
         unavoidable = cache_rules(call).block_tokens if link.edit is None else 0
         if missed >= thresholds.reread_tokens and missed > max(thresholds.reread_share * reusable, unavoidable):
@@ -107,13 +108,14 @@ def _blind_spots(calls: list[Span], thresholds: Thresholds) -> Iterator[BlindSpo
         yield BlindSpot("Prompts were not recorded, so a re-read cannot be traced to the edit that caused it.")
 
 
-def _reusable_tokens(call: Span, earlier: Span) -> int:
+def _reusable_tokens(call: Span, link: Link) -> int:
+    earlier = link.earlier
     before, now = earlier.input_tokens or 0, call.input_tokens or 0
     compacted = call.compacted or call.cache_miss_reason == "context_compacted" or now < before / 2
     has_no_cache = call.cost_source == "catalog" and call.miss_usd_per_token == 0 and not earlier.cache_read_tokens
     if compacted or has_no_cache or before < cache_rules(earlier).minimum_tokens:
         return 0
-    return min(before, now)
+    return min((earlier.cache_read_tokens or 0) if link.new_tail else before, now)
 
 
 def _cached_tokens(run: Run, call: Span, link: Link) -> int:
@@ -123,18 +125,20 @@ def _cached_tokens(run: Run, call: Span, link: Link) -> int:
         return call.input_tokens or 0
     # With no count, a cache can have held only what comes before the edit. Earlier turns give that a rough size.
     longer, shorter = link.earlier, run.links.get(link.earlier.span_id)
-    for _ in range(_length(longer)):
+    for _ in range(_MAX_TURNS_BACK):
         if not shorter or _length(shorter.earlier) <= link.edit:
             break
         longer, shorter = shorter.earlier, run.links.get(shorter.earlier.span_id)
     length, tokens = (_length(shorter.earlier), shorter.earlier.input_tokens or 0) if shorter else (0, 0)
     if length > link.edit:
         length, tokens = 0, 0
-    return tokens + ((longer.input_tokens or 0) - tokens) * (link.edit - length) // (_length(longer) - length)
+    return max(
+        0, tokens + ((longer.input_tokens or 0) - tokens) * (link.edit - length) // max(1, _length(longer) - length)
+    )
 
 
 def _length(call: Span) -> int:
-    return call.segments.count(" ") + 1
+    return len(call.segments) // (ID_LENGTH + 1) + 1
 
 
 def _cause(call: Span, link: Link, changed: tuple[str, str]) -> str:

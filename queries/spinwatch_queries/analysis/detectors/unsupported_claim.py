@@ -53,7 +53,7 @@ _HEDGE = re.compile(
     r"\b(?:not|no|never|nothing|unable|if|once|when|whether|until|but|tried|attempted|failed)\b|n['\u2019]t|\?", re.I
 )
 _NOT_SAID = re.compile(r"```.*?(?:```|$)|\"[^\"\n]*\"|(?m:^>[^\n]*)", re.DOTALL)
-_SENTENCE = re.compile(r"[^.!?\n]+[.!?]?")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _ONLY_READS = re.compile(
     r"(?:^|[_.])(?:get|list|read|search|find|lookup|look|check|think|calculate|calculator)(?:$|_|(?-i:[A-Z]))",
     re.IGNORECASE,
@@ -97,7 +97,7 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
 def _statements(answer: Span, claim: re.Pattern[str]) -> list[str]:
     if not claim.search(answer.output):
         return []
-    sentences = _SENTENCE.findall(_NOT_SAID.sub("", answer.output))
+    sentences = _SENTENCE_END.split(_NOT_SAID.sub("", answer.output))
     return [sentence.strip(" .") for sentence in sentences if claim.search(sentence) and not _HEDGE.search(sentence)]
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from tests.queries.analysis.script import Script, history, prompt
 
 KIND = "cache_reread"
@@ -103,6 +104,15 @@ def test_a_side_call_on_the_history_does_not_become_the_baseline():
     script.call(f"T S U {history(2)} Ureview", 30_000, 22_000)
     script.call(f"T S U {history(3)}", 31_000, 22_000)
     assert not script.findings(KIND)
+
+
+@pytest.mark.parametrize(("cached", "causes"), [(21_000, []), (0, ["expired"])])
+def test_a_last_message_that_is_replaced_each_turn_is_no_edit(cached, causes):
+    script = Script()
+    script.call(f"S U {history(1)} Uscreen1", 26_000, 20_000, **CLAUDE)
+    script.now += 400
+    script.call(f"S U {history(2)} Uscreen2", 27_000, cached, **CLAUDE)
+    assert script.causes(KIND) == causes
 
 
 def test_the_same_examples_before_other_questions_are_other_conversations():

@@ -1,7 +1,7 @@
 import pytest
-from tests.queries.analysis.script import Script, page
 
 from spinwatch._segments import RequestedTool
+from tests.queries.analysis.script import Script, page
 
 KIND = "no_progress"
 

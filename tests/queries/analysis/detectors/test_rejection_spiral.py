@@ -1,4 +1,5 @@
 import pytest
+
 from tests.queries.analysis.script import Script, history
 
 KIND = "rejection_spiral"
@@ -75,13 +76,6 @@ def test_tool_denials_count_only_while_the_agent_keeps_trying(work_between, spir
         for tool in work_between:
             script.turn(tool)
     assert len(script.findings(KIND)) == spirals
-
-
-def test_a_tool_that_sends_the_model_back_is_a_guard():
-    script = Script()
-    for _ in range(3):
-        script.turn("book", "bad date", error="ModelRetry", verdict="reject")
-    assert [finding.subjects for finding in script.findings(KIND)] == [["book"]]
 
 
 def test_parallel_items_that_are_each_rejected_once_are_no_spiral():

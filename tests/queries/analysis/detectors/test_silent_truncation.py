@@ -1,7 +1,7 @@
 import pytest
-from tests.queries.analysis.script import Script, page
 
 from spinwatch._segments import delivered_result
+from tests.queries.analysis.script import Script, page
 
 KIND = "silent_truncation"
 RESULT = page("harbour", 100)

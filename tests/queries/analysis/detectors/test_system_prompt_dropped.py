@@ -1,4 +1,5 @@
 import pytest
+
 from tests.queries.analysis.script import Script
 
 

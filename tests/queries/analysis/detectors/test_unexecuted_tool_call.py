@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from tests.queries.analysis.script import Script
 
 from spinwatch._segments import DeliveredResult, RequestedTool
+from tests.queries.analysis.script import Script
 
 KIND = "unexecuted_tool_call"
 CALL = {"name": "search", "arguments": {"q": "saffron"}}

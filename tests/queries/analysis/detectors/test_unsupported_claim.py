@@ -1,4 +1,5 @@
 import pytest
+
 from tests.queries.analysis.script import Script
 
 KIND = "unsupported_claim"
@@ -30,6 +31,11 @@ def answered(answer, *steps):
 )
 def test_a_claim_needs_a_tool_call_that_worked(answer, steps, found):
     assert answered(answer, *steps).end().causes(KIND) == ["no_tool_call"] * found
+
+
+def test_the_claim_is_quoted_whole():
+    [finding] = answered("Sorry about that. I have refunded $74.50. Goodbye!").end().findings(KIND)
+    assert '"I have refunded $74.50"' in finding.summary
 
 
 def test_only_a_finished_run_has_a_final_answer():
