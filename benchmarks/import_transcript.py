@@ -55,8 +55,8 @@ def main() -> None:
         transcript = Path(folder, "large.jsonl")
         write_transcript(transcript, megabytes * 10**6)
         started = time.monotonic()
-        command = [sys.executable, "-m", "spinwatch_collector", "import", transcript, "--data", Path(folder, "data")]
-        subprocess.run(command, check=True)
+        command = [sys.executable, "-m", "spinwatch_collector", "import", transcript.name, "--data", "data"]
+        subprocess.run(command, cwd=folder, check=True)
         seconds, usage = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     print(
         f"{megabytes:,} MB in {seconds:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of CPU), "

@@ -21,7 +21,7 @@ app = typer.Typer()
 
 @app.command()
 def check(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", readable=False, help="Files or folders.")],
     as_json: AsJson = False,
     fail_on: Annotated[
         list[str] | None,

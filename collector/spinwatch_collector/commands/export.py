@@ -18,7 +18,7 @@ app = typer.Typer()
 def export(
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN]...", help="A run's id, or the start of it.", show_default="every run"),
+        typer.Argument(metavar="RUN", help="A run's id, or the start of it.", show_default="every run"),
     ] = None,
     output: Annotated[
         Path | None,

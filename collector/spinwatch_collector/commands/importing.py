@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command("import")
 def import_files(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", readable=False, help="Files or folders.")],
     url: Url = None,
     data: Data = None,
     clickhouse: ClickHouse = None,

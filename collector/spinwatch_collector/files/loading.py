@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -19,7 +20,10 @@ from spinwatch_queries.errors import UserError
 from spinwatch_queries.summary import RunSummary
 
 BATCH_BYTES = 8 * 2**20
+ANALYSIS_SPANS = 10_000  # runs that are analysed together are in memory together
 WARNINGS_PER_FILE = 20
+
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -47,7 +51,7 @@ class Loading(Observer):
         )
         self._damage: Counter[Path] = Counter()
         self._held: list[str] | None = None
-        self._run_ids: set[str] = set()
+        self._run_sizes: Counter[str] = Counter()
         self._changed_runs: set[str] = set()
         found = survey(self.paths, self)
         self._sources = found.sources
@@ -58,15 +62,14 @@ class Loading(Observer):
     def into(self, call: Call) -> Iterator[RunSummary]:
         """Store the spans, then give every run that the files hold."""
         with self._progress:
-            for batch in _batches(span for source in self._sources for span in self._read(source)):
+            spans = (span for source in self._sources for span in self._read(source))
+            for batch in _batches(spans, lambda span: len(json_text.encode(span)), BATCH_BYTES):
                 stored = call(store_spans, raw=batch)
                 self.tally.new_spans += stored.new
                 self.tally.updated_spans += stored.updated
                 self._changed_runs |= stored.changed_runs
-            self._progress.reset(self._task, total=len(self._run_ids), description="Analysing")
-            run_ids = sorted(self._run_ids)
-            for start in range(0, len(run_ids), IDS_PER_QUERY):
-                some = run_ids[start : start + IDS_PER_QUERY]
+            self._progress.reset(self._task, total=len(self._run_sizes), description="Analysing")
+            for some in _batches(self._run_sizes, self._run_sizes.__getitem__, ANALYSIS_SPANS):
                 yield from call(analysed_runs, run_ids=some, changed=list(self._changed_runs.intersection(some)))
                 self._progress.advance(self._task, len(some))
 
@@ -89,7 +92,7 @@ class Loading(Observer):
                 self._release_warnings()
                 span.source = name
                 self.tally.spans += 1
-                self._run_ids.add(span.trace_id)
+                self._run_sizes[span.trace_id] += 1
                 yield span
         except Unreadable as error:
             self.damage(source.path, None, str(error))
@@ -110,13 +113,13 @@ class Loading(Observer):
             self._warn(text)
 
 
-def _batches(spans: Iterable[RawSpan]) -> Iterator[list[RawSpan]]:
-    batch: list[RawSpan] = []
+def _batches(items: Iterable[Item], size_of: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+    batch: list[Item] = []
     size = 0
-    for span in spans:
-        batch.append(span)
-        size += len(json_text.encode(span))
-        if size >= BATCH_BYTES or len(batch) == IDS_PER_QUERY:
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size >= limit or len(batch) == IDS_PER_QUERY:
             yield batch
             batch, size = [], 0
     if batch:

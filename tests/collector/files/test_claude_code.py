@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
 from tests.collector.files.logs import START, ClaudeLog, stored
 
 SECRET = "sk-ant-api03-" + "Ab1x" * 12
@@ -18,7 +19,8 @@ def working_session(session="main"):
 
 
 def test_a_call_on_several_lines_counts_once_with_its_cache_and_final_output(load, store, tmp_path):
-    (run,), _ = load(working_session().write(tmp_path / "main.jsonl"))
+    log = working_session().user("<local-command-stdout>Bye!</local-command-stdout>")
+    (run,), _ = load(log.write(tmp_path / "main.jsonl"))
     assert (run.agent, run.llm_calls, run.tool_calls, run.findings) == ("claude-code", 2, 1, [])
     assert (run.input_tokens, run.cache_read_tokens, run.output_tokens) == (40_056, 20_000, 169)
     assert run.cost_usd == pytest.approx((6 * 3 + 20_050 * 6 + 20_000 * 0.3 + 169 * 15) / 1e6)
@@ -29,6 +31,15 @@ def test_a_call_on_several_lines_counts_once_with_its_cache_and_final_output(loa
     (tool,) = stored(store, "tool")
     assert (tool["input"], tool["output"], tool["error"]) == ('{"command":"make"}', "Exit code 2", "Exit code 2")
     assert [(row["name"], row["input"]) for row in stored(store, "other")] == [("user prompt", "Fix the build")]
+
+
+def test_a_result_written_before_its_request_is_still_a_step(load, store, tmp_path):
+    log = working_session()
+    log.lines[2:4] = log.lines[3], log.lines[2]
+    load(log.write(tmp_path / "main.jsonl"))
+    assert [(row["subject"], row["output"], row["seconds"]) for row in stored(store, "tool")] == [
+        ("Bash", "Exit code 2", 1)
+    ]
 
 
 def test_a_placeholder_output_makes_the_cost_a_lower_bound(load, tmp_path):

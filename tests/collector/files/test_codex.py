@@ -1,4 +1,5 @@
 import pytest
+
 from tests.collector.files.logs import CodexLog, stored
 
 PARENT, PARENT_TURN, CHILD, CHILD_TURN = (f"019d7e3d-000{order}-7000-8000-000000000000" for order in range(4))
@@ -21,6 +22,7 @@ def test_each_call_counts_once_whether_its_usage_comes_before_or_after_the_resul
     [
         ({"forked_from_id": PARENT}, True, True),
         ({"forked_from_id": PARENT}, False, True),
+        ({}, False, True),
         ({"source": {"subagent": {"thread_spawn": {"parent_thread_id": PARENT}}}}, True, False),
     ],
 )

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+
 from tests.collector.files.logs import ClaudeLog, chat, request
 from tests.harness import COMMAND, Server, environment, spinwatch
 

@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.collector.files.logs import ClaudeLog, chat, request, span
-from tests.harness import environment
 
 from spinwatch_collector.files import exporting
 from spinwatch_collector.files.exporting import chosen_runs, export_lines
+from tests.collector.files.logs import ClaudeLog, chat, request, span
+from tests.harness import environment
 
 CORPUS = Path(__file__).parents[4] / "shared/corpus"
 

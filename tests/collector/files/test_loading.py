@@ -8,13 +8,13 @@ from google.protobuf.json_format import ParseDict
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-from tests.collector.files.logs import ClaudeLog, CodexLog, chat, request
 
 from spinwatch_collector import json_text
 from spinwatch_collector.files import loading, reading
 from spinwatch_collector.files.loading import Loading
 from spinwatch_collector.files.storing import Stored, store_spans
 from spinwatch_queries.errors import UserError
+from tests.collector.files.logs import ClaudeLog, CodexLog, chat, request
 
 ONE, TWO = request(chat(1)), request(chat(2))
 

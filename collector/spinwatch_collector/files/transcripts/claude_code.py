@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spinwatch import _attributes as names
-from spinwatch_collector.dialects._draft import SERVICE_TIER
 from spinwatch_collector.files.reading import File, Unreadable
 from spinwatch_collector.files.transcripts import claude_code_guards as guards
 from spinwatch_collector.files.transcripts.claude_code_lines import CacheWrites, Line, Usage, parse
@@ -15,6 +14,7 @@ from spinwatch_collector.raw_span import RawSpan
 
 PROGRAM = "claude-code"
 NO_MODEL = "<synthetic>"  # a message that Claude Code wrote itself
+LOCAL_OUTPUT = "<local-command-"  # what a slash command printed, logged as if the user had said it
 OPEN_REPLIES = 8  # one call is written on several lines, which those of other calls can separate
 COMPACTIONS = ("compact_boundary", "microcompact_boundary")
 
@@ -120,7 +120,7 @@ class _Thread:
             names.CACHE_REQUESTED: True if read or written else None,
             names.CACHE_TTL_SECONDS: self.cache_ttl,
             names.USAGE_PARTIAL: not final,  # a line written before the stream ended has a placeholder for its output
-            SERVICE_TIER: "fast" if usage.speed == "fast" else usage.service_tier,
+            names.SERVICE_TIER: "fast" if usage.speed == "fast" else usage.service_tier,
         }
 
     def _failure(self, line: Line, error: str) -> None:
@@ -141,7 +141,7 @@ class _Thread:
                     self._fire(line, guards.denial(line, block.tool_use_id, result))
         if feedback := guards.stop_feedback(text):
             self._fire(line, feedback)
-        elif text.strip() and not (line.is_meta or line.is_compact_summary):
+        elif text.strip() and not (line.is_meta or line.is_compact_summary or text.startswith(LOCAL_OUTPUT)):
             conversation.prompt(_key(line), line.time_ns, text)
 
     def _fire(self, line: Line, firing: Firing | None) -> None:

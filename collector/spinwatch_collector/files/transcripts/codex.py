@@ -33,10 +33,10 @@ _DENIAL = re.compile(r".{0,200}?(?:rejected by user|rejected: blocked by policy|
 
 
 class _Usage(msgspec.Struct, frozen=True):
-    input_tokens: Tokens = 0  # includes cached tokens
+    input_tokens: Tokens  # includes cached tokens
+    output_tokens: Tokens
     cached_input_tokens: Tokens | None = None
     cache_write_input_tokens: Tokens | None = None
-    output_tokens: Tokens = 0
     reasoning_output_tokens: Tokens | None = None
 
 
@@ -128,6 +128,8 @@ class _Inheritance:
     def covers(self, line: _Line) -> bool:
         if self._first_own is not None and line.ordinal is not None:
             return line.ordinal < self._first_own
+        if line.type == "session_meta" and line.payload.id != self._thread and not self._after_pause(line):
+            self._copying = self._may_copy = True  # the parent's first line, which alone marks some forks
         if self._may_copy:
             self._follow(line)
         return self._copying
@@ -136,11 +138,12 @@ class _Inheritance:
         turn = line.payload.turn_id
         if turn and _ORDERED_ID.match(turn) and _ORDERED_ID.match(self._thread):
             self._copying = self._may_copy = self._in_parents_turn = turn < self._thread
-        elif line.type == "session_meta" and line.payload.id != self._thread:
-            self._copying = True
-        elif (turn or not self._in_parents_turn) and line.time_ns > self._latest_ns + REPLAY_GAP_NS:
+        elif (turn or not self._in_parents_turn) and self._after_pause(line):
             self._copying = self._may_copy = False
         self._latest_ns = max(self._latest_ns, line.time_ns)
+
+    def _after_pause(self, line: _Line) -> bool:
+        return line.time_ns > self._latest_ns + REPLAY_GAP_NS
 
 
 class _Rollout:

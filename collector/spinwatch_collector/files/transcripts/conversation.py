@@ -20,7 +20,7 @@ PROMPT_SPAN = "user prompt"
 PERMISSION = "permission"
 CONTENT_CHARS = 16_000
 REASON_CHARS = 500
-AWAITED_TOOLS = 1000  # requests whose results never came must not pile up
+UNPAIRED_TOOLS = 200  # requests and results whose other half never comes must not pile up
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
@@ -96,7 +96,8 @@ class Conversation:
     version: str = ""
     compacted: bool = False  # since the last call
     _latest_ns: int = 0
-    _awaited: dict[str, tuple[str, str, int]] = field(default_factory=dict)
+    _requests: dict[str, tuple[str, str, int]] = field(default_factory=dict)
+    _results: dict[str, tuple[str, bool, int]] = field(default_factory=dict)
 
     def heard(self, time_ns: int) -> None:
         """A transcript does not say when a request left: it is taken to follow the last thing that went into it."""
@@ -123,9 +124,8 @@ class Conversation:
 
     def request_tool(self, reply: Reply, call_id: str, name: str, arguments: object, time_ns: int) -> None:
         reply.tools[call_id] = RequestedTool(call_id, name)
-        self._awaited[call_id] = name, json_text.as_text(arguments), time_ns
-        if len(self._awaited) > AWAITED_TOOLS:
-            del self._awaited[next(iter(self._awaited))]
+        self._requests[call_id] = name, json_text.as_text(arguments), time_ns
+        self._pair(call_id)
 
     def end_reply(self, key: str, reply: Reply, error: str = "") -> None:
         attributes = reply.attributes
@@ -139,9 +139,25 @@ class Conversation:
 
     def tool_result(self, call_id: str, time_ns: int, result: str, *, failed: bool) -> None:
         self.heard(time_ns)
-        if not (request := self._awaited.pop(call_id, None)):
+        self._results[call_id] = result, failed, time_ns
+        self._pair(call_id)
+
+    def guard(self, key: str, time_ns: int, firing: Firing) -> None:
+        name, verdict, reason, call_id = firing
+        attributes = {names.GUARD_NAME: name, names.GUARD_VERDICT: verdict, names.TOOL_CALL_ID: call_id or None}
+        if reason:
+            attributes[names.GUARD_REASON] = scrub(reason.strip(), REASON_CHARS)
+        self._add(span_id("guard", f"{key} {name} {verdict}"), f"guard {name}", time_ns, time_ns, attributes)
+
+    def _pair(self, call_id: str) -> None:
+        """A quick tool's result can be written before the request for it."""
+        if call_id not in self._requests or call_id not in self._results:
+            for halves in (self._requests, self._results):
+                if len(halves) > UNPAIRED_TOOLS:
+                    del halves[next(iter(halves))]
             return
-        name, arguments, start_ns = request
+        name, arguments, start_ns = self._requests.pop(call_id)
+        result, failed, end_ns = self._results.pop(call_id)
         attributes = {
             names.OPERATION: "execute_tool",
             names.TOOL_NAME: name,
@@ -152,14 +168,7 @@ class Conversation:
             names.FINGERPRINT: fingerprint(arguments, result, failed=failed),
         }
         error = (result.strip() or "The tool failed.") if failed else ""
-        self._add(span_id("tool", call_id), f"execute_tool {name}", start_ns, time_ns, attributes, error)
-
-    def guard(self, key: str, time_ns: int, firing: Firing) -> None:
-        name, verdict, reason, call_id = firing
-        attributes = {names.GUARD_NAME: name, names.GUARD_VERDICT: verdict, names.TOOL_CALL_ID: call_id or None}
-        if reason:
-            attributes[names.GUARD_REASON] = scrub(reason.strip(), REASON_CHARS)
-        self._add(span_id("guard", f"{key} {name} {verdict}"), f"guard {name}", time_ns, time_ns, attributes)
+        self._add(span_id("tool", call_id), f"execute_tool {name}", start_ns, end_ns, attributes, error)
 
     def _add(self, id: str, name: str, start_ns: int, end_ns: int, attributes: dict[str, Any], error: str = "") -> None:
         agent = f"{self.program}/{self.subagent}" if self.subagent else self.program
