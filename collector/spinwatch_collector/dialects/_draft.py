@@ -11,7 +11,6 @@ INPUT_MESSAGES = "gen_ai.input.messages"
 SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 TOTAL_TOKENS = "gen_ai.usage.total_tokens"
-SERVICE_TIER = "openai.response.service_tier"
 
 
 class Draft:
