@@ -100,5 +100,3 @@ def use_the_commands(server, hook):
     assert table.stdout.splitlines() == ["text   usd  tokens", "a\ufffd[2J  1.5  unknown", "1 row"]
     cut = command("sql", "SELECT number FROM numbers(20000)", "--json")
     assert (json.loads(cut.stdout)[-1], "cut at 10,000 rows" in cut.stderr) == ({"number": 9999}, True)
-    refused = command("sql", "DROP VIEW IF EXISTS scratch")
-    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)

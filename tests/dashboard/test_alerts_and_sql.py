@@ -62,6 +62,12 @@ def test_a_query_is_mended_charted_downloaded_and_made_a_rule(server, page):
     page.goto(f"{server.dashboard_url}/sql")
     page.get_by_text("findings", exact=True).click()
     expect(page.get_by_text("first_turn")).to_be_visible()
+    page.get_by_role("combobox", name="Examples").click()
+    page.get_by_role("option", name="Spend by day and model").click()
+    expect(page.get_by_role("cell", name="gpt-4o")).to_be_visible()
+    page.get_by_role("tab", name="Chart").click()
+    expect(page.locator("[aria-roledescription=point]")).to_have_count(1)
+
     page.get_by_label("Query").fill("SELECT agent, cost_ud FROM runs")
     press(page, "Run")
     expect(page.get_by_text("Line 1, column 15: There is no column cost_ud. Did you mean cost_usd?")).to_be_visible()

@@ -7,7 +7,7 @@ CREATE TABLE IF NOT EXISTS alert_rules (
 )
 ENGINE = ReplacingMergeTree(updated_us)
 ORDER BY (from_file, name)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE TABLE IF NOT EXISTS alert_rows (
     rule String,
@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS alert_rows (
 )
 ENGINE = ReplacingMergeTree(updated_us)
 ORDER BY (rule, alert_id, started_us)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE TABLE IF NOT EXISTS alert_deliveries (
     rule String,
@@ -36,7 +36,7 @@ CREATE TABLE IF NOT EXISTS alert_deliveries (
 )
 ENGINE = ReplacingMergeTree(updated_us)
 ORDER BY (rule, destination)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE TABLE IF NOT EXISTS alert_health (
     rule String,
@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS alert_health (
 )
 ENGINE = ReplacingMergeTree(evaluated_us)
 ORDER BY rule
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 CREATE OR REPLACE VIEW spend AS
 SELECT

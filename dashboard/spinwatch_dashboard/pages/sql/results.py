@@ -109,7 +109,9 @@ def _chart(frame: pl.DataFrame, along: Column, y: str, series: str | None) -> al
     if series:
         chart = chart.encode(color=alt.Color("series:N", title=series, legend=alt.Legend(orient="top")))
     if along.is_time:
-        time = alt.X("x:T", title=along.name, scale=alt.Scale(type="utc"))
+        days = alt.Axis(tickCount="day", format="%-d %b", labelOverlap=True)
+        axis = alt.Axis() if "Time" in along.base_type else days
+        time = alt.X("x:T", title=along.name, scale=alt.Scale(type="utc", padding=16), axis=axis)
         return chart.mark_line(point=True).encode(x=time, y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
     if along.is_number:
         return chart.mark_circle(size=60).encode(x=alt.X("x:Q", title=along.name), y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
