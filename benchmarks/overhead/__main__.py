@@ -67,18 +67,19 @@ def report(name, python, module, package):
     installed = output_of(
         python, "-c", f"import importlib.metadata as m, json; print(json.dumps(m.version({package!r})))"
     )
-    in_call = statistics.mean(map(statistics.median, zip(*result["added"], strict=True))) * 1e3
+    in_call = statistics.median(map(statistics.mean, result["added"])) * 1e3
     exporting = statistics.median(result["exporting"]) / CALLS * 1e3
     size = result["size"]
     ratio = Counter.received / CONVERSATIONS / size
-    print(f"{f'{name} {installed}':<28}{in_call:>9.2f} ms{exporting:>11.2f} ms{ratio:>9.1f} x {size / 1e3:.0f} kB")
+    print(f"{f'{name} {installed}':<30}{in_call:>9.2f} ms{exporting:>12.2f} ms{ratio:>9.1f} x {size / 1e3:.0f} kB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "spinwatch-overhead", metavar="DIR")
     arguments = parser.parse_args()
-    contenders = {name: (environment_for(peer[1], arguments.cache), *peer) for name, peer in PEERS.items()}
+    contenders = {name: (sys.executable, name, "spinwatch") for name in ("spinwatch", "spinwatch with a brake")}
+    contenders |= {name: (environment_for(peer[1], arguments.cache), *peer) for name, peer in PEERS.items()}
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Counter)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -86,8 +87,8 @@ def main():
         del os.environ[name]
     os.environ.update(SETTINGS, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{server.server_port}")
 
-    print(f"{'Added to each call':<28}{'in the call':>12}{'export CPU':>14}   bytes sent")
-    for name, contender in ({"spinwatch": (sys.executable, "spinwatch", "spinwatch")} | contenders).items():
+    print(f"{'Added to each call':<30}{'in the call':>12}{'in background':>15}   bytes sent")
+    for name, contender in contenders.items():
         report(name, *contender)
     seconds = statistics.median(output_of(sys.executable, "-c", TIMED_IMPORT) for _ in range(9))
     print(f"\nimport spinwatch.auto: {seconds * 1e3:.0f} ms")

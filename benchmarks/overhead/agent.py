@@ -65,9 +65,11 @@ def converse(seed):
 
 def instrument(module):
     """Returns the function that sends whatever is waiting."""
-    if module == "spinwatch":
+    if module.startswith("spinwatch"):
         import spinwatch.auto
 
+        if module.endswith("brake"):  # a brake, like a guard or a timed tool, has each call read on the agent's thread
+            spinwatch.run("braked", max_tokens=10**12).__enter__()
         return spinwatch.flush
 
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

@@ -39,7 +39,7 @@ SETTINGS_HASH = "spinwatch.prompt.settings"  # digest of the request settings th
 OFFERED_TOOLS = "spinwatch.prompt.tools"  # names; absent when unknown
 DELIVERED_RESULTS = "spinwatch.prompt.results"  # JSON list of _segments.DeliveredResult
 REQUESTED_TOOLS = "spinwatch.reply.tool_calls"  # JSON list of _segments.RequestedTool
-RECORDED_IN = "spinwatch.recorded_in"  # on another tracer's span of a call: the run in which ours counts it
+RECORDED_IN = "spinwatch.recorded_in"  # on another tracer's span of a call: who else recorded it, in another trace
 
 # A tool call
 TOOL_NAME = "gen_ai.tool.name"

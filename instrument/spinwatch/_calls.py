@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from spinwatch import _attributes as attr
-from spinwatch import _loops, _scope, _threads, _tools
+from spinwatch import _loops, _threads, _tools
 from spinwatch._brakes import stop
 from spinwatch._export import process
+from spinwatch._loops import Origin
 from spinwatch._privacy import TEXT_LIMIT, encodable, scrub, sends_content
 from spinwatch._prompt import Prompt
 from spinwatch._reply import Reply
@@ -23,19 +24,23 @@ _REMEMBERED_TEXTS = 4_000  # beyond those of the current prompt
 _OPENINFERENCE_KIND = "openinference.span.kind"
 
 
+def note_origin() -> Origin:
+    process.prepare()
+    if process.is_sending():
+        _mark_twin()
+    return Origin(_threads.caller_left())
+
+
 class Call:
-    def __init__(self, prompt: Prompt, provider: str) -> None:
-        process.prepare()
+    def __init__(self, prompt: Prompt, provider: str, origin: Origin) -> None:
         self._prompt, self._provider = prompt, provider
-        enclosing = _scope.current()
-        self._turns = _loops.turns_of(enclosing)
-        self._turn = Turn(prompt, _threads.caller_left())
-        self._scope, self._previous = _loops.place_call(self._turn, prompt, enclosing)
+        self._turns = _loops.turns_of(origin.scope)
+        self._turn = Turn(prompt, origin.started_ns, origin.caller_left)
+        self._scope, self._previous = _loops.place_call(self._turn, prompt, origin)
         _tools.record_delivered(self._scope, prompt, self._turn, self._previous)
-        self.span = self._scope.start(f"chat {prompt.model}".strip(), _describe_prompt(prompt, provider))
+        name = f"chat {prompt.model}".strip()
+        self.span = self._scope.start(name, origin.labels | _describe_prompt(prompt, provider), origin.started_ns)
         self.span.attributes.setdefault(attr.CONVERSATION, prompt.session)
-        if process.is_sending():
-            _mark_twin(self.span.trace_id)
 
     def apply_brakes(self) -> None:
         for brakes in self._scope.brakes:
@@ -66,14 +71,14 @@ class Call:
         self._scope.finish(self.span, end_ns)
 
 
-def _mark_twin(run_id: str) -> None:
+def _mark_twin() -> None:
     """An SDK's own span of this call is in another trace. Should it reach the collector, it must not count again."""
     if get_current_span := getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None):
         twin = get_current_span()
         known = getattr(twin, "attributes", None) or {}
         is_call = known.get(attr.OPERATION) in ("chat", "generate_content") or known.get(_OPENINFERENCE_KIND) == "LLM"
         if is_call and twin.is_recording():
-            twin.set_attribute(attr.RECORDED_IN, run_id)
+            twin.set_attribute(attr.RECORDED_IN, "spinwatch")
 
 
 def _json(value: object) -> str | None:

@@ -5,17 +5,21 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from spinwatch import _attributes as attr
-from spinwatch._calls import Call
+from spinwatch import _backlog
+from spinwatch._calls import Call, note_origin
 from spinwatch._export import process
 from spinwatch._formats import FORMATS, Format
+from spinwatch._loops import Origin
 from spinwatch._privacy import MASK
-from spinwatch._reply import error_in
+from spinwatch._reply import Reply, error_in
 from spinwatch._safety import contained, warn_once
+from spinwatch._span import Span, failure_of
 
 REPLY_LIMIT = 64_000_000  # bytes
 
@@ -46,36 +50,34 @@ def format_of(method: str, path: str) -> Format | None:
 
 
 class Exchange:
-    def __init__(self, wire: Format, call: Call, secrets: Iterable[str]) -> None:
-        self.call = call
+    """The public methods run on the agent's path and only take notes; the backlog reads them."""
+
+    def __init__(self, wire: Format, host: str, path: str, body: bytes, secrets: Iterable[str]) -> None:
+        """`secrets` are read only to keep them out of an error message."""
         self._wire = wire
         self._secrets = secrets
+        self._call: Call | None = None
         self._status = 0
         self._streamed = self._ended = False
         self._decode: Callable[[bytes], bytes] = bytes
         self._chunks: list[bytes] = []
         self._size = self._first_ns = self._last_ns = 0
+        _backlog.settle_if_full()
+        origin = note_origin()
+        self._braked = bool(origin.scope and origin.scope.brakes)
+        _backlog.defer(partial(self._read_request, host, path, body, origin), len(body))
 
-    @classmethod
-    def begin(cls, wire: Format, host: str, path: str, body: bytes, secrets: Iterable[str]) -> "Exchange | None":
-        """None if the body shows that this is no model call. `secrets` are read only to keep them out of an error."""
-        try:
-            try:
-                prompt = wire.read_prompt(body, path)
-            except msgspec.DecodeError:
-                prompt = wire.read_prompt(_LONE_SURROGATE.sub(lambda match: match[1] or b"?", body), path)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return None
-        provider = next((name for domain, name in _PROVIDERS.items() if host.endswith(domain)), wire.PROVIDER)
-        call = Call(prompt, provider)
-        call.span.remote = True
-        call.span.attributes[attr.SERVER] = host
-        return cls(wire, call, secrets)
+    def apply_brakes(self) -> None:
+        if self._braked:
+            _backlog.settle()
+            if self._call:
+                self._call.apply_brakes()
 
     def respond(self, status: int, content_type: str, decode: Callable[[bytes], bytes]) -> None:
         self._status, self._decode, self._last_ns = status, decode, time.time_ns()
         self._streamed = "event-stream" in content_type or "ndjson" in content_type
-        process.unfinished.add(self.end)
+        if not self._ended:
+            process.unfinished.add(self.end)
 
     def feed(self, chunk: bytes) -> None:
         self._last_ns = time.time_ns()
@@ -90,22 +92,47 @@ class Exchange:
             return
         self._ended = True
         process.unfinished.discard(self.end)
-        span, reply = self.call.span, None
+        failure = failure_of(error)
+        _backlog.defer(partial(self._finish, failure, time.time_ns() if error else self._last_ns), self._size)
+
+    def _read_request(self, host: str, path: str, body: bytes, origin: Origin) -> None:
         try:
+            try:
+                prompt = self._wire.read_prompt(body, path)
+            except msgspec.DecodeError:
+                prompt = self._wire.read_prompt(_LONE_SURROGATE.sub(lambda match: match[1] or b"?", body), path)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            self._ended, self._chunks = True, []
+            process.unfinished.discard(self.end)
+            origin.withdraw()
+            return
+        provider = next((name for domain, name in _PROVIDERS.items() if host.endswith(domain)), self._wire.PROVIDER)
+        self._call = Call(prompt, provider, origin)
+        self._call.span.remote = True
+        self._call.span.attributes[attr.SERVER] = host
+
+    def _finish(self, failure: tuple[str, str] | None, end_ns: int) -> None:
+        # The call holds the prompt, and the agent may keep its response for long.
+        call, self._call = self._call, None
+        if call:
+            reply = None
+            if failure:
+                call.span.fail(*failure)
             with contained("reading a model's reply"):
-                span.fail_with(error)
-                events = self._events()
-                if self._status >= 300:
-                    span.fail(str(self._status), self._hide_secrets((error_in(events[0]) if events else None) or ()))
-                elif self._status:
-                    reply = self._wire.read_reply(events)
-                    reply.error = reply.error and (reply.error[0], self._hide_secrets(reply.error))
-                    if self._streamed and self._first_ns:
-                        span.attributes[attr.FIRST_CHUNK_SECONDS] = (self._first_ns - span.start_ns) / 1e9
-        finally:
-            with contained("recording a model call"):
-                self.call.end(reply, None if error else self._last_ns)
-            del self.call  # it holds the prompt, and a response may be kept for long
+                reply = self._read_reply(call.span)
+            call.end(reply, end_ns)
+
+    def _read_reply(self, span: Span) -> Reply | None:
+        events = self._events()
+        if self._status >= 300:
+            span.fail(str(self._status), self._hide_secrets((error_in(events[0]) if events else None) or ()))
+        if not 200 <= self._status < 300:
+            return None
+        if self._streamed and self._first_ns:
+            span.attributes[attr.FIRST_CHUNK_SECONDS] = (self._first_ns - span.start_ns) / 1e9
+        reply = self._wire.read_reply(events)
+        reply.error = reply.error and (reply.error[0], self._hide_secrets(reply.error))
+        return reply
 
     def _hide_secrets(self, error: tuple[str, ...]) -> str:
         """Providers quote a wrong key in their error."""

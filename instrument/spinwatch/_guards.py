@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar, cast, get_args, overload
 
 from spinwatch import _attributes as attr
-from spinwatch import _loops, _scope
+from spinwatch import _backlog, _loops, _scope
 from spinwatch._privacy import NOTE_LIMIT, scrub, sends_content
 from spinwatch._safety import contained, warn_once
 from spinwatch._scope import Scope
@@ -81,6 +81,7 @@ def guard(function: F | None = None, /, *, name: str | None = None) -> Any:
 
 def may_reject() -> bool:
     """Ask before rejecting. False means that `max_rejections` is spent, and records the answer as unverified."""
+    _backlog.settle()
     scope = _scope.current()
     for brakes in scope.brakes if scope else ():
         if scope and (reason := brakes.release_reason()):

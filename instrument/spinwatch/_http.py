@@ -62,9 +62,9 @@ def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
         if (wire := format_of(request.method, path)) and isinstance(request.stream, httpx.ByteStream):
             headers = request.headers
             keys = (headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS)
-            exchange = Exchange.begin(wire, request.url.host, path, b"".join(request.stream), keys)
+            exchange = Exchange(wire, request.url.host, path, b"".join(request.stream), keys)
     if exchange:
-        exchange.call.apply_brakes()
+        exchange.apply_brakes()
     return exchange
 
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from spinwatch import _scope
+from spinwatch import _backlog, _scope
 from spinwatch._prompt import Prompt
 from spinwatch._scope import Scope
 from spinwatch._turns import Turn, Turns
@@ -13,8 +13,9 @@ from spinwatch._turns import Turn, Turns
 _HANDOVER_NS = 1_000_000_000
 
 
-class Latest(NamedTuple):
-    turn: Turn
+@dataclass(slots=True)
+class Latest:
+    turn: Turn | None = None  # None until the call has been read
     borrowed: bool = False  # made by another thread or task, on this one's behalf as far as we can tell
 
 
@@ -26,20 +27,37 @@ def turns_of(scope: Scope | None) -> Turns:
     return scope.trace.turns if scope else _bare_turns
 
 
-def _own(scope: Scope | None) -> Latest | None:
+class Origin:
+    """What must be noted of a model call in the caller's own context."""
+
+    def __init__(self, caller_left: Callable[[], bool]) -> None:
+        self.started_ns = time.time_ns()
+        self.scope = _scope.current()
+        self.labels = self.scope.labels if self.scope else {}  # a handoff replaces them
+        self.caller_left = caller_left
+        self.earlier = latest.get()
+        self.latest = Latest()
+        latest.set(self.latest)
+
+    def withdraw(self) -> None:
+        """It was no model call after all."""
+        if self.earlier:
+            self.latest.turn, self.latest.borrowed = self.earlier.turn, self.earlier.borrowed
+
+
+def _turn_in(scope: Scope | None, own: Latest | None) -> Turn | None:
     """The caller's latest turn, if it was in the same place: this run, or no run."""
-    own = latest.get()
-    if own and (own.turn.trace_id == scope.trace.id if scope else own.turn.loop):
-        return own
-    return None
+    turn = own.turn if own else None
+    return turn if turn and (turn.trace_id == scope.trace.id if scope else turn.loop) else None
 
 
-def place_call(turn: Turn, prompt: Prompt, scope: Scope | None) -> tuple[Scope, Turn | None]:
+def place_call(turn: Turn, prompt: Prompt, origin: Origin) -> tuple[Scope, Turn | None]:
     """The scope of a model call, and the turn that it continues."""
-    turns, own = turns_of(scope), _own(scope)
-    previous = turns.continued_by(turn, prompt, own.turn if own else None)
+    scope = origin.scope
+    turns, own = turns_of(scope), _turn_in(scope, origin.earlier)
+    previous = turns.continued_by(turn, prompt, own)
     if scope is None:
-        opener = previous or (own.turn if own and own.turn.blank and not own.turn.continued else None)
+        opener = previous or (own if own and own.blank and not own.continued else None)
         scope = turn.loop = (opener.loop if opener else None) or Scope()
         if opener:
             opener.continued = True
@@ -48,19 +66,19 @@ def place_call(turn: Turn, prompt: Prompt, scope: Scope | None) -> tuple[Scope, 
         previous.continued = True
     turn.trace_id = scope.trace.id
     turns.add(turn)
-    latest.set(Latest(turn))
+    origin.latest.turn = turn
     return scope, previous
 
 
 def locate(scope: Scope | None = None, concerns: Callable[[Turn], bool] | None = None) -> tuple[Scope, Turn | None]:
     """The scope of a tool or guard, and the turn that led to it. `concerns` recognises that turn by its reply."""
-    scope = scope or _scope.current()
-    own = _own(scope)
-    turn = own.turn if own else None
+    _backlog.settle()
+    scope, own = scope or _scope.current(), latest.get()
+    turn = _turn_in(scope, own)
     if not (turn and concerns and concerns(turn)):
         others = turns_of(scope).newest_first()
         recognised = next(filter(concerns, others), None) if concerns else None
-        turn = recognised or (turn if own and not own.borrowed else _handed_back(others, turn))
+        turn = recognised or (turn if turn and own and not own.borrowed else _handed_back(others, turn))
     if scope:
         return scope, turn
     if turn is None or turn.loop is None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from spinwatch._calls import Call
+from spinwatch import _backlog
+from spinwatch._calls import Call, note_origin
 from spinwatch._formats.openai_chat import read_message
 from spinwatch._privacy import encodable
 from spinwatch._prompt import Prompt, user_turn
@@ -57,7 +58,8 @@ def model_call(
     """Time a call to a model in this process. Messages, tools and tool calls take OpenAI's chat shapes."""
     call, handle = None, ModelCall()
     with contained("reading a prompt"):
-        call = Call(_prompt(str(model), messages, tools), provider)
+        _backlog.settle()
+        call = Call(_prompt(str(model), messages, tools), provider, note_origin())
     if call:
         call.apply_brakes()
     error = None

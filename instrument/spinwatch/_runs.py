@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Self
 
 from spinwatch import _attributes as attr
@@ -95,8 +95,11 @@ def run(
             raise ValueError(f"{brake} must be above 0, not {limit!r}")
     if max_rejections is not None and max_rejections < 0:
         raise ValueError(f"max_rejections must be 0 or more, not {max_rejections!r}")
-    if max_cost is not None and not find_spec("genai_prices"):
-        raise ImportError("max_cost needs the price list: pip install 'spinwatch[prices]'")
+    if max_cost is not None:
+        try:
+            import_module("genai_prices")
+        except ImportError as error:
+            raise ImportError("max_cost needs the price list: pip install 'spinwatch[prices]'") from error
     scope = AgentScope(name, version=version, session=session)
     if guards is not None:
         scope.declare_guards(guards)

@@ -15,6 +15,12 @@ def new_id(size: int) -> str:
     return os.urandom(size).hex()
 
 
+def failure_of(error: BaseException | None) -> tuple[str, str] | None:
+    """An error's type and message. A generator that was left early has not failed, and neither has `sys.exit(0)`."""
+    orderly = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+    return None if error is None or orderly else (type(error).__name__, str(error))
+
+
 class Span(msgspec.Struct, kw_only=True):
     trace_id: str
     span_id: str
@@ -44,10 +50,8 @@ class Span(msgspec.Struct, kw_only=True):
         self.error = scrub(message, NOTE_LIMIT) if message and sends_content() else error_type
 
     def fail_with(self, error: BaseException | None) -> None:
-        """A generator that was left early has not failed, and neither has `sys.exit(0)`."""
-        orderly = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
-        if error is not None and not orderly:
-            self.fail(type(error).__name__, str(error))
+        if failure := failure_of(error):
+            self.fail(*failure)
 
     @property
     def size(self) -> int:

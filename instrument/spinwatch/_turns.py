@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -33,13 +32,13 @@ def _mark(answer: Message | Reply) -> str:
 class Turn:
     """With no prompt, it holds the place of a conversation whose first call is yet to come."""
 
-    def __init__(self, prompt: Prompt | None, caller_left: Callable[[], bool] = bool) -> None:
+    def __init__(self, prompt: Prompt | None, started_ns: int = 0, caller_left: Callable[[], bool] = bool) -> None:
         self.loop: Scope | None = None  # set in a bare loop, where only its turns know the run
         self.trace_id = ""
         self.caller_left = caller_left
         self.head = prompt.ids[: prompt.head] if prompt else []
         self.messages = prompt.ids[prompt.head :] if prompt else []
-        self.started_ns = time.time_ns()
+        self.started_ns = started_ns
         self.ended_ns = 0
         self.follows = self.continued = self.failed = self.rejected = False
         self.response_id: str | None = None

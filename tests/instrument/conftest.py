@@ -1,12 +1,12 @@
 import pytest
-from tests.instrument.provider import Provider
-from tests.instrument.recording import Recording
 
-from spinwatch import _http, _loops, _safety, _scope, _threads
+from spinwatch import _backlog, _http, _loops, _safety, _scope, _threads
 from spinwatch._export import process
 from spinwatch._export.destinations import File
 from spinwatch._export.outbox import Outbox
 from spinwatch._turns import Turns
+from tests.instrument.provider import Provider
+from tests.instrument.recording import Recording
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +32,7 @@ def recorded(shared_recording, monkeypatch):
     monkeypatch.setattr(_safety, "_said", set())
     token = _loops.latest.set(None)
     yield recording
+    _backlog.settle()
     _loops.latest.reset(token)
 
 

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler
 
 import anthropic
 import openai
+
 from tests.instrument.loopback import LoopbackServer
 
 KEY = "test-key-0123456789"

@@ -3,6 +3,7 @@
 from http.server import BaseHTTPRequestHandler
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from tests.instrument.loopback import LoopbackServer
 
 

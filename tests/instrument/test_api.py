@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
-from tests.instrument.provider import user
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch._progress import fingerprint
 from spinwatch._tools import ToolScope
+from tests.instrument.provider import user
 
 
 def test_every_span_of_a_run_carries_its_names(provider, recorded):

@@ -1,15 +1,16 @@
 import asyncio
 import pickle
+import sys
 import time
 
 import ollama
 import pytest
 from google import genai
-from tests.instrument.provider import KEY, chat, chat_stream, user, whole
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _runs
+from tests.instrument.provider import KEY, chat, chat_stream, user, whole
 
 HI = [user("Hi")]
 
@@ -111,7 +112,7 @@ def test_a_cost_budget_with_no_price_says_so(provider, recorded):
 
 
 def test_a_cost_budget_without_the_price_list_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(_runs, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
     with pytest.raises(ImportError, match=r"spinwatch\[prices\]"):
         spinwatch.run("research", max_cost=1)
 

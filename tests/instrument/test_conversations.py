@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.instrument.provider import chat, system, user, whole
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _calls, _loops, _prompt, _turns
+from tests.instrument.provider import chat, system, user, whole
 
 SYSTEM = system("You research.")
 LOOP = "chat execute_tool chat execute_tool chat guard"

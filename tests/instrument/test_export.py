@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
-from tests.harness import wait_for
-from tests.instrument.receiver import Receiver, spans_of
 
 import spinwatch
 from spinwatch._export import outbox, process
 from spinwatch._export.destinations import from_environment
+from tests.harness import wait_for
+from tests.instrument.receiver import Receiver, spans_of
 
 
 @pytest.fixture

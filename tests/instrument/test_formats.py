@@ -10,10 +10,10 @@ import ollama
 import openai
 import pytest
 from google import genai
-from tests.instrument.provider import KEY, Answer, chat, chat_stream, claude, claude_stream, events, system, user, whole
 
 import spinwatch
 from spinwatch import _attributes as attr
+from tests.instrument.provider import KEY, Answer, chat, chat_stream, claude, claude_stream, events, system, user, whole
 
 SEARCH = {"type": "function", "function": {"name": "search", "parameters": {"type": "object"}}}
 MARKER = {"cache_control": {"type": "ephemeral"}}

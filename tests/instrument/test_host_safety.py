@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from tests.instrument.provider import chat, chat_stream, claude, claude_stream, system, user, whole
 
 import spinwatch
 from spinwatch import _attributes as attr
-from spinwatch import _calls, _scope
+from spinwatch import _backlog, _calls, _http, _scope
 from spinwatch._formats import openai_chat
+from tests.instrument.provider import chat, chat_stream, claude, claude_stream, system, user, whole
 
 HI = [user("Hi")]
 CLAUDE = {"model": "claude", "max_tokens": 9, "messages": HI}
@@ -138,23 +138,39 @@ def test_one_shot_iterables_are_not_consumed(provider, recorded):
 
 
 def test_other_requests_pass_untouched(provider, recorded):
+    provider.ask(HI)
     others = [("/v1/files", b"{}"), ("/v1/messages", b'{"to": "Ann"}'), ("/survey/responses", b'{"input": "Yes"}')]
     with httpx.Client(base_url=provider.url, verify=False) as client:
         for path, body in [*others, ("/api/chat", b"\xff"), ("/api/chat", b'{"x":' + b"[" * 100_000)]:
             assert client.post(path, content=body).status_code == 200
-    assert not recorded.spans
+    spinwatch.record_guard("quote", "pass")
+    assert recorded.shapes == ["chat guard"]
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(openai_chat, "read_prompt"), (openai_chat, "read_reply"), (_calls, "_describe_reply")]
+    ("owner", "name"),
+    [(_http, "format_of"), (openai_chat, "read_prompt"), (openai_chat, "read_reply"), (_calls, "scrub")],
 )
-def test_our_own_fault_is_logged_once_and_raised_only_when_strict(provider, recorded, monkeypatch, caplog, owner, name):
-    monkeypatch.setattr(owner, name, lambda *args: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        httpx.post(f"{provider.url}/chat/completions", json={"messages": HI}, verify=False)
+def test_our_own_fault_is_logged_once(provider, recorded, monkeypatch, caplog, owner, name):
     monkeypatch.delenv("SPINWATCH_STRICT")
+    monkeypatch.setattr(owner, name, lambda *args: 1 / 0)
     assert [provider.ask(HI)["content"] for _ in range(2)] == ["Fine."] * 2
+    spinwatch.flush()
     assert len([record for record in caplog.records if record.name == "spinwatch"]) == 1
+
+
+def test_our_own_fault_raises_under_our_tests(recorded, monkeypatch):
+    monkeypatch.setattr(_calls, "_describe_prompt", lambda *args: 1 / 0)
+    with pytest.raises(ZeroDivisionError), spinwatch.model_call("m", HI):
+        pass
+
+
+def test_calls_that_wait_to_be_read_are_bounded(provider, recorded, monkeypatch):
+    monkeypatch.setattr(_backlog, "_MAX_JOBS", 2)
+    for _ in range(6):
+        provider.ask(HI)
+        assert len(_backlog._jobs) <= 4
+    assert len(recorded.calls) == 6
 
 
 KEYS = (
@@ -177,6 +193,7 @@ def test_any_reply_reaches_the_caller_and_leaves_a_span(recorded, monkeypatch, p
     client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, content=iter([body]))))
     request = {"model": "m", "max_tokens": 1} | dict.fromkeys(["messages", "input", "contents"], messages)
     assert client.post(f"http://127.0.0.1{path}", content=json.dumps(request)).content == body
+    _backlog.settle()
     assert spans[-1].name.startswith("chat")
 
 
@@ -188,7 +205,7 @@ def test_an_sdks_own_span_is_marked_so_that_the_call_counts_once(provider, recor
         provider.anthropic.with_options(open_telemetry={"tracer_provider": tracing}).messages.create(**CLAUDE)
         provider.ask(HI)
     marks = [span.attributes.get(attr.RECORDED_IN) for span in theirs.get_finished_spans()]
-    assert marks == [recorded.calls[0].run, None]
+    assert marks == ["spinwatch", None]
 
 
 def test_a_seeded_agent_draws_the_same_numbers(recorded):

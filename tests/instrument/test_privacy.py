@@ -2,11 +2,11 @@ import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.instrument.provider import KEY, chat, system, user, whole
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch._privacy import cap, mask, scrub
+from tests.instrument.provider import KEY, chat, system, user, whole
 
 SECRET = "A1B2C3D4E5F6G7H8"  # made up, and joined to each prefix here so that scanners pass this file
 

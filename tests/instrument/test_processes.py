@@ -7,10 +7,10 @@ import sys
 import textwrap
 
 import pytest
-from tests.instrument.provider import claude_stream
-from tests.instrument.recording import Recording
 
 from spinwatch import _attributes as attr
+from tests.instrument.provider import claude_stream
+from tests.instrument.recording import Recording
 
 ASK = """
 import httpx, os

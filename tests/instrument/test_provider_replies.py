@@ -6,9 +6,9 @@ from pathlib import Path
 import httpx
 import pytest
 from google import genai
-from tests.instrument.provider import KEY, Answer
 
 from spinwatch import _attributes as attr
+from tests.instrument.provider import KEY, Answer
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "provider-replies"
 COUNTS = attr.INPUT_TOKENS, attr.CACHE_READ_TOKENS, attr.CACHE_WRITE_TOKENS, attr.OUTPUT_TOKENS, attr.REASONING_TOKENS

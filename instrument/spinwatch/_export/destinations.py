@@ -17,6 +17,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from spinwatch import _attributes as attr
 from spinwatch._export.outbox import PATIENCE_SECONDS, Destination, TooLargeError
+from spinwatch._otlp_json import key_values
 from spinwatch._privacy import encodable, mask
 from spinwatch._safety import warn_once
 from spinwatch._span import Span
@@ -136,7 +137,7 @@ class File:
 
     def send(self, spans: list[Span]) -> bool:
         scope = {"scope": {"name": _SCOPE.name}, "spans": [self._json(span) for span in spans]}
-        resource = {"attributes": _key_values(dict(self._resource.attributes))}
+        resource = {"attributes": key_values(self._resource.attributes)}
         line = msgspec.json.encode({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}) + b"\n"
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -160,24 +161,6 @@ class File:
             "kind": 3 if span.remote else 1,
             "startTimeUnixNano": str(span.start_ns),
             "endTimeUnixNano": str(span.end_ns),
-            "attributes": _key_values(_attributes(span, self._resource)),
+            "attributes": key_values(_attributes(span, self._resource)),
             "status": {} if span.error is None else {"code": 2, "message": encodable(span.error)},
         }
-
-
-def _key_values(attributes: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _any_value(value)} for key, value in attributes.items()]
-
-
-def _any_value(value: object) -> dict[str, Any]:
-    match value:
-        case bool():
-            return {"boolValue": value}
-        case int():
-            return {"intValue": str(value)}
-        case float():
-            return {"doubleValue": value}
-        case list() | tuple():
-            return {"arrayValue": {"values": [_any_value(item) for item in value]}}
-        case _:
-            return {"stringValue": str(value)}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
+from spinwatch import _backlog
 from spinwatch._safety import contained, warn_once
 from spinwatch._span import Span
 
@@ -33,7 +34,7 @@ class Destination(Protocol):
 
 
 class Outbox:
-    """`put` takes no lock, because the garbage collector may call it at any point, for an abandoned stream."""
+    """`put` takes no lock, because the garbage collector may call it at any point, as it closes a generator."""
 
     def __init__(self, destination: Destination) -> None:
         self.losses = 0
@@ -58,6 +59,7 @@ class Outbox:
 
     def flush(self) -> bool:
         """Wait for the queue to empty, as long as the destination keeps taking spans."""
+        _backlog.settle()
         started, losses, emptied = time.monotonic(), self.losses, threading.Event()
         self._wakes.put(emptied)
         while not emptied.wait(0.05):
@@ -71,6 +73,7 @@ class Outbox:
             emptied = threading.Event()
             with suppress(Empty):
                 emptied = self._wakes.get(timeout=INTERVAL_SECONDS)
+            _backlog.settle()
             due = len(self._spans)
             while due > 0:
                 batch = self._take()

@@ -15,7 +15,7 @@ unfinished: set[Callable[[], None]] = set()  # each ends a span that is still op
 
 _outbox: Outbox | None = None
 _opened = False
-_gave_up = False
+_closing = _gave_up = _terminated = False
 _opening = threading.RLock()
 
 
@@ -62,10 +62,14 @@ def flush() -> bool:
 
 
 def _close() -> None:
-    global _gave_up
+    global _closing, _gave_up
+    _closing = True
     for finish in list(unfinished):
         finish()
     _gave_up = _gave_up or not flush()
+    _closing = False
+    if _terminated:
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _flush_at_exit() -> None:
@@ -81,9 +85,11 @@ def _flush_at_exit() -> None:
 
 
 def _close_and_die(number: int, _frame: object) -> None:
+    global _terminated
     signal.signal(number, signal.SIG_DFL)
-    _close()
-    signal.raise_signal(number)
+    _terminated = True
+    if not _closing:  # or else the close that this interrupted goes on
+        _close()
 
 
 def _forget_parent() -> None:
