@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from spinwatch import _attributes as names
+from spinwatch._otlp_json import key_values
 from spinwatch_collector.json_text import as_text, encode, parsed, parsed_object
 from spinwatch_queries.span import Span
 
@@ -33,7 +34,7 @@ def lines(spans: Iterable[Span], texts: dict[tuple[str, str], str], line_bytes: 
 def _request(groups: _Groups) -> bytes:
     resources = [
         {
-            "resource": {"attributes": _pairs(parsed_object(resource))},
+            "resource": {"attributes": key_values(parsed_object(resource))},
             "scopeSpans": [{"scope": {"name": scope}, "spans": spans}],
         }
         for (resource, scope), spans in groups.items()
@@ -53,9 +54,13 @@ def _span(span: Span, texts: dict[str, str]) -> dict[str, Any]:
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": str(span.end_ns),
         "status": {"code": STATUS_ERROR, "message": span.error} if span.error else {},
-        "attributes": _pairs(attributes),
+        "attributes": key_values(attributes),
         "events": [
-            {"name": event["name"], "timeUnixNano": str(event["time_ns"]), "attributes": _pairs(event["attributes"])}
+            {
+                "name": event["name"],
+                "timeUnixNano": str(event["time_ns"]),
+                "attributes": key_values(event["attributes"]),
+            }
             for event in parsed(span.events) or ()
         ],
     }
@@ -87,24 +92,3 @@ def _step(span: Span) -> dict[str, Any]:
 
 def _other(span: Span) -> dict[str, Any]:
     return {"input.value": span.input or None, "output.value": span.output or None}
-
-
-def _pairs(attributes: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
-
-
-def _value(value: object) -> dict[str, Any]:
-    match value:
-        case str():
-            return {"stringValue": value}
-        case bool():
-            return {"boolValue": value}
-        case int():
-            return {"intValue": str(value)}
-        case float():
-            return {"doubleValue": value}
-        case list():
-            return {"arrayValue": {"values": [_value(item) for item in value]}}
-        case dict():
-            return {"kvlistValue": {"values": _pairs(value)}}
-    return {}

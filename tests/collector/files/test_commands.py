@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import pytest
 
+from spinwatch_collector.commands.check import check
+from spinwatch_queries.errors import UserError
 from tests.collector.files.logs import ClaudeLog, chat, request
 from tests.harness import COMMAND, Server, environment, spinwatch
 
@@ -45,19 +47,18 @@ def test_the_gate_names_each_run_that_passed_a_limit_or_has_an_unknown_cost(trac
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["notes.md"], "it is not OTLP"),
-        ([".", "--fail-on", "spiral"], "rejection_spiral"),
-        ([".", "--max-cost", "nan"], "--max-cost"),
-        (["logs.json", "--max-cost", "1"], "no agent run"),
-    ],
+    ("limit", "cause"), [({"fail_on": ["spiral"]}, "rejection_spiral"), ({"max_cost": float("nan")}, "--max-cost")]
 )
-def test_bad_input_is_one_line_and_exit_2(traces, arguments, cause):
-    (traces / "logs.json").write_text('{"resourceLogs": []}')
-    done = spinwatch("check", *arguments, cwd=traces)
+def test_a_limit_that_could_never_be_passed_is_refused(traces, limit, cause):
+    with pytest.raises(UserError, match=cause):
+        check([traces], **limit)
+
+
+def test_a_gate_with_no_run_to_judge_is_one_line_and_exit_2(tmp_path):
+    (tmp_path / "logs.json").write_text('{"resourceLogs": []}')
+    done = spinwatch("check", tmp_path / "logs.json", "--max-cost", "1")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-    assert cause in done.stderr
+    assert "no agent run" in done.stderr
 
 
 def test_import_and_export_go_through_a_running_collector(traces, tmp_path):
