@@ -85,8 +85,10 @@ def _verdict(subject: str, states: Counter[str], before: Side, after: Side) -> N
     clauses = []
     if known and not states[STILL]:
         clauses.append("none of the earlier problems")
+    elif states[GONE]:
+        clauses.append(f"{states[STILL]} of the {known} earlier problems")
     elif known:
-        clauses.append(f"{states[STILL]} of {known} earlier problems" if known > 1 else "the same problem")
+        clauses.append("the same problems" if known > 1 else "the same problem")
     if states[NEW]:
         clauses.append(units.count(states[NEW], "new problem"))
     headline = f"{subject} has {', and '.join(clauses)}." if clauses else "No waste was found on either side."

@@ -31,10 +31,6 @@ class View:
     def runs(self) -> int:
         return sum(agent.runs for agent in self.agents)
 
-    @property
-    def extent_ns(self) -> tuple[int, int]:
-        return min(agent.first_ns for agent in self.agents), max(agent.last_ns for agent in self.agents)
-
 
 def open_view(title: str, subtitle: str = "", *, live: bool = False) -> View | None:
     """Draws the head. With None the page has nothing to add. A live page reloads when a run changes."""

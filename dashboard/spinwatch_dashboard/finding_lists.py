@@ -14,7 +14,7 @@ from spinwatch_queries.reads import findings, waste
 from spinwatch_queries.reads.findings import Group
 
 WASTE_HEADERS = ["Time", "Spend", "Tokens"]
-LISTED_RUNS = 5
+LISTED, MOST_FIXES = 5, 500
 
 
 def total(groups: Sequence[Group]) -> waste.Waste:
@@ -29,7 +29,7 @@ def causes(header: str, kind: str, groups: Sequence[Group]) -> None:
             bar({kind: group.findings}, most),
             f"{group.findings:,}",
             f"{group.runs:,}",
-            *words.waste_amounts(group),
+            *words.waste_cells(group),
         ]
         for group in groups
     )
@@ -45,16 +45,18 @@ def worst_runs(view: View, kind: str, noun: str) -> None:
                 tag("div", run.summary),
                 aside(clock.when(run.start_ns), units.count(run.findings, noun), words.alert_link(kind, run.agent)),
             ],
-            *words.waste_amounts(run),
+            *words.waste_cells(run),
         ]
-        for run in findings.worst_runs(view.store, view.scope, kind, LISTED_RUNS)
+        for run in findings.worst_runs(view.store, view.scope, kind, LISTED)
     )
     table(["Run", *WASTE_HEADERS], rows, numeric=range(1, 4))
     show(link(f"All runs with a {noun}", url.to("runs", finding=kind, sort="waste")))
 
 
-def fixes(view: View, limit: int) -> None:
+def fixes(view: View) -> None:
     """Findings that one change would cure, and that change."""
+    limit = url.number("fixes", MOST_FIXES, LISTED)
+    found = findings.by_fix(view.store, view.scope, limit + 1)
     with_versions = {entry.agent for entry in view.agents if entry.versions > 1}
     rows = (
         [
@@ -72,8 +74,10 @@ def fixes(view: View, limit: int) -> None:
                     words.alert_link(example.kind, example.agent),
                 ),
             ],
-            *words.waste_amounts(group),
+            *words.waste_cells(group),
         ]
-        for group, example in findings.by_fix(view.store, view.scope, limit)
+        for group, example in found[:limit]
     )
     table(["Fix", *WASTE_HEADERS], rows, numeric=range(1, 4))
+    if limit < min(len(found), MOST_FIXES):
+        show(link("Show more", url.here(fixes=min(limit * 4, MOST_FIXES))))

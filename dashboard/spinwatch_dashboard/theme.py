@@ -12,7 +12,7 @@ COLOURS = {
     "written": "#56b4e9",
     "new": "#2f74c0",
     "output": "light-dark(#27364b, #dde5f0)",
-    "useful": "#8a8f9955",
+    "useful": "#8a8f9970",
     "waste": "#e0a020",
     "cache_reread": "#e0662b",
     "rejection_spiral": "#bf5fa6",

@@ -55,6 +55,10 @@ def period_for(first_ns: int, last_ns: int, shortest_seconds: int = 60) -> Perio
     return next((period for period in PERIODS if period.seconds >= needed), PERIODS[-1])
 
 
+def period_of(quarters: pl.DataFrame) -> Period:
+    return period_for(min(quarters["time_ns"]), max(quarters["time_ns"]), QUARTER_HOUR)
+
+
 def by_period(frame: pl.DataFrame, period: Period) -> pl.DataFrame:
     """Adds up rows with a `time_ns` into rows with a `period`, which is its start on the viewer's clock."""
     moment = pl.col("time_ns").cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(clock.zone().key)

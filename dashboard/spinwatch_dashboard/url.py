@@ -25,7 +25,7 @@ def get(name: str) -> str:
     return st.query_params.get(name, "")
 
 
-def to(path: str, **parameters: object) -> str:
+def to(path: str, /, **parameters: object) -> str:
     """The address of a page under the current time and agent filters. None removes a parameter."""
     values = {name: get(name) for name in CARRIED} | parameters
     query = urlencode({name: value for name, value in values.items() if value not in (None, "")})

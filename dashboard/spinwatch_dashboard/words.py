@@ -24,8 +24,11 @@ CAUSES = {
     "released": "Released unverified",
     "abandoned": "Abandoned",
     "unresolved": "Not resolved yet",
+    "same_call": "The same call again",
     "known_results": "Results already seen",
-    "repeated_error": "The same errors again",
+    "repeated_error": "The same error or empty result",
+    "tool_result": "Tool result cut short",
+    "token_limit": "Reply hit the token limit",
 }
 _DOUBTS = {
     (True, False): ("≥", "A lower bound: a part of it is unknown"),
@@ -75,6 +78,11 @@ def waste_amounts(waste: Waste) -> list[Markup]:
         amount(units.usd, waste.usd, partial=waste.usd_partial, estimated=waste.estimated),
         amount(units.tokens, waste.tokens, estimated=waste.estimated),
     ]
+
+
+def waste_cells(waste: Waste) -> list[Content]:
+    """Empty for a finding that is about correctness, and claims no waste."""
+    return [*waste_amounts(waste)] if waste.seconds or waste.usd or waste.tokens else [None] * 3
 
 
 def waste_stats(waste: Waste) -> list[tuple[str, Content, Content]]:

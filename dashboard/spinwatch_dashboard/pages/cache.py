@@ -32,7 +32,7 @@ def cache() -> None:
         empty("No avoidable cache misses", f"None found in {units.count(view.runs, 'run')}.")
     if total["reported"]:
         _hit_rates(agents)
-        period = timeline.period_for(*view.extent_ns, timeline.QUARTER_HOUR)
+        period = timeline.period_of(over_time)
         section("Prompt tokens", f"per {period.name}, from calls that report their cache use")
         periods = timeline.by_period(over_time, period).with_columns(new=pl.col("reported") - pl.col("cached"))
         timeline.stacked_bars(periods, period, PARTS, timeline.TOKENS)

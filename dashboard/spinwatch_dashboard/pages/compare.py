@@ -45,7 +45,8 @@ def _runs(view: View, controls: DeltaGenerator) -> None:
     if len(offered) < 2:
         empty("Nothing to compare with", "It takes two runs.")
         return
-    first = offered.get(url.get("a")) or list(offered.values())[1]
+    newest, *earlier = offered.values()
+    first = offered.get(url.get("a")) or max(earlier, key=lambda run: run.agent == newest.agent)
     likeliest = max(
         (run for run in offered.values() if run is not first),
         key=lambda run: (run.agent == first.agent, run.version != first.version, run.start_ns),

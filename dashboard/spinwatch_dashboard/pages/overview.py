@@ -18,7 +18,7 @@ MEASURES = {"runs": "Runs", "time": "Time", "spend": "Spend", "tokens": "Tokens"
 def overview() -> None:
     if not (view := open_view("Overview", live=True)):
         return
-    period = timeline.period_for(*view.extent_ns)
+    period = timeline.period_for(min(one.first_ns for one in view.agents), max(one.last_ns for one in view.agents))
     trend = waste.trend(view.store, view.scope, min(period.seconds, timeline.QUARTER_HOUR))
     total, flagged = int(trend["runs"].sum()), int(trend["flagged_runs"].sum())
     with view.title:
@@ -31,7 +31,7 @@ def overview() -> None:
     if flagged:
         _worst_runs(view, flagged)
         section("What to change", "causes grouped by fix; two findings can share the same waste")
-        finding_lists.fixes(view, LISTED)
+        finding_lists.fixes(view)
     else:
         show(link("Browse the runs", url.to("runs")))
     if total:
@@ -49,7 +49,7 @@ def _worst_runs(view: View, flagged: int) -> None:
                 tag("div", run.verdict),
                 aside(clock.when(run.start_ns), units.count(run.llm_calls, "turn"), ", ".join(run.models[:2])),
             ],
-            *words.waste_amounts(run),
+            *words.waste_cells(run),
         ]
         for run in worst.lines
     )

@@ -31,7 +31,7 @@ def show_spend() -> None:
     total = spend.add_up(models).row(0, named=True)
     _headline(total)
     _name_gaps(models, total)
-    _over_time(view, over_time, priced=bool(total["cost"]))
+    _over_time(over_time, priced=bool(total["cost"]))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         section("Breakdown")
         group = url.switch("Group by", "by", GROUPS, "agent")
@@ -126,8 +126,8 @@ def _breakdown(header: str, named: list[tuple[Content, Row]]) -> None:
         show(aside(f"The first {LISTED} are listed; the totals count them all."))
 
 
-def _over_time(view: View, over_time: pl.DataFrame, *, priced: bool) -> None:
-    period = timeline.period_for(*view.extent_ns, timeline.QUARTER_HOUR)
+def _over_time(over_time: pl.DataFrame, *, priced: bool) -> None:
+    period = timeline.period_of(over_time)
     whole = pl.col("cost") if priced else pl.col("prompt") + pl.col("output").fill_null(0)
     wasted = pl.col("wasted_cost" if priced else "wasted").fill_null(0)
     periods = timeline.by_period(over_time, period).with_columns(useful=whole - wasted, waste=wasted)

@@ -130,7 +130,7 @@ def _running_total(each_turn: alt.Chart, priced: bool, highest: float) -> alt.Ch
 
 def _tooltip(total_title: str) -> list[alt.Tooltip]:
     titles = {"turn": "Turn", "prompt": "Prompt", "cached": "Cached", "reread": "Re-read", "time": "Time"}
-    return [alt.Tooltip(f"{field}:N", title=title) for field, title in (titles | {"so_far": total_title}).items()]
+    return [alt.Tooltip(f"{field}:O", title=title) for field, title in (titles | {"so_far": total_title}).items()]
 
 
 def _legend(rows: pl.DataFrame, parts: set[str], total_title: str) -> None:

@@ -15,14 +15,15 @@ from spinwatch_queries.marks import marks_of
 from spinwatch_queries.span import Span
 from spinwatch_queries.summary import Finding
 
-MOST_FIRINGS = 10
+MOST_LISTED = 10
 SHOWN_BY_THEIR_EVIDENCE = {"cache_reread", "rejection_spiral"}
 
 
 def draw(story: Story, turn: int) -> None:
     call = story.run.calls[turn - 1]
     with st.container(border=True, gap="xsmall"):
-        steps = (
+        links = (
+            span_link("Details", call),
             turn_link("← Previous", turn - 1) if turn > 1 else None,
             turn_link("Next →", turn + 1) if turn < len(story.run.calls) else None,
         )
@@ -30,7 +31,7 @@ def draw(story: Story, turn: int) -> None:
             tag(
                 "div.spread",
                 tag("div.inline", tag("h2", f"Turn {turn:,}"), _facts(call)),
-                tag("span.small", join(steps, " · ")),
+                tag("span.small", join(links, " · ")),
             ),
             tag("p", badge("Failed", "waste"), call.error) if call.error else None,
             (
@@ -39,13 +40,14 @@ def draw(story: Story, turn: int) -> None:
                 if finding.kind not in SHOWN_BY_THEIR_EVIDENCE and finding.first_turn <= turn <= finding.last_turn
             ),
             _cache_break(story, reread) if (reread := story.rereads.get(call.span_id)) else None,
+            _outcome(story, call),
         )
-        draw_firings(story, story.firings(call))
+        _draw_firings(story, story.firings(call))
 
 
-def draw_firings(story: Story, guards: list[Span]) -> None:
+def _draw_firings(story: Story, guards: list[Span]) -> None:
     run_id = story.summary.run_id
-    fired = [guard for guard in guards if guard.verdict in ("reject", "modify")][:MOST_FIRINGS]
+    fired = [guard for guard in guards if guard.verdict in ("reject", "modify")][:MOST_LISTED]
     marks = marks_of(story.reader.store, [run_id]) if fired else {}
     for guard in fired:
         firings.markable(
@@ -69,6 +71,13 @@ def _facts(call: Span) -> Content:
         units.seconds(call.seconds),
         "cost unknown" if call.cost_usd is None else words.amount(units.usd, call.cost_usd, partial=call.usage_partial),
     )
+
+
+def _outcome(story: Story, call: Span) -> Content:
+    steps = story.run.steps_of.get(call.span_id, [])
+    called = join((span_link(step.subject, step) for step in steps[:MOST_LISTED]), ", ")
+    more = f" and {len(steps) - MOST_LISTED:,} more" if len(steps) > MOST_LISTED else ""
+    return tag("p.small.muted", "It called ", called, more) if steps else None
 
 
 def _cache_break(story: Story, finding: Finding) -> Iterator[Content]:

@@ -130,4 +130,4 @@ def _finding_row(story: Story, group: list[Finding]) -> list[Content]:
             words.alert_link(first.kind, story.summary.agent),
         ),
     ]
-    return [description, *words.waste_amounts(waste)]
+    return [description, *words.waste_cells(waste)]

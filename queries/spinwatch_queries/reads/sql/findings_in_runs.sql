@@ -1,20 +1,22 @@
 SELECT
-    finding.$key AS key, run_id, start_ns, agent, version,
+    finding_$key AS key, run_id, start_ns, agent, version,
     count() AS findings,
-    argMin(finding.kind, finding.first_turn) AS kind,
-    argMin(finding.summary, finding.first_turn) AS summary,
-    argMin(finding.fix, finding.first_turn) AS fix,
-    min(finding.first_turn) AS first_turn,
-    sum(finding.wasted_usd) AS usd,
-    sum(finding.wasted_tokens) AS tokens,
-    sum(finding.wasted_seconds) AS seconds,
-    toBool(count(finding.wasted_usd) < count()) AS usd_partial,
-    toBool(count(finding.wasted_seconds) < count()) AS seconds_partial,
-    toBool(max(finding.estimated)) AS estimated
-FROM (
-    SELECT run_id, start_ns, agent, version, findings AS found
-    FROM run_rows FINAL
-    WHERE run_id IN {run_ids:Array(String)}
-)
-ARRAY JOIN found AS finding
+    argMin(finding_kind, turn) AS kind,
+    argMin(finding_summary, turn) AS summary,
+    argMin(finding_fix, turn) AS fix,
+    min(turn) AS first_turn,
+    sum(finding_usd) AS usd,
+    sum(finding_tokens) AS tokens,
+    sum(finding_seconds) AS seconds,
+    toBool(count(finding_usd) < count()) AS usd_partial,
+    toBool(count(finding_seconds) < count()) AS seconds_partial,
+    toBool(max(is_estimate)) AS estimated
+FROM run_rows FINAL
+ARRAY JOIN
+    run_rows.findings.fingerprint AS finding_fingerprint, run_rows.findings.kind AS finding_kind,
+    run_rows.findings.summary AS finding_summary, run_rows.findings.fix AS finding_fix,
+    run_rows.findings.first_turn AS turn, run_rows.findings.estimated AS is_estimate,
+    run_rows.findings.wasted_usd AS finding_usd, run_rows.findings.wasted_tokens AS finding_tokens,
+    run_rows.findings.wasted_seconds AS finding_seconds
+WHERE run_id IN {run_ids:Array(String)}
 GROUP BY key, run_id, start_ns, agent, version

@@ -1,0 +1,85 @@
+import polars as pl
+import pytest
+
+from spinwatch_queries.reads import compare, findings, runs, spend, waste
+from spinwatch_queries.reads.runs import Selection
+from spinwatch_queries.reads.scope import Scope, agents
+from tests.queries.reads.made_up import DAY, call, guard, store_run
+
+
+def listed(store, scope=Scope(), limit=10, offset=0, **selection):  # noqa: B008
+    return [line.run_id for line in runs.page(store, scope, Selection(**selection), limit, offset).lines]
+
+
+def test_seventeen_unpriced_minutes_outrank_a_dear_healthy_run(store):
+    assert listed(store, sort="waste")[:2] == ["local", "stuck"]
+    assert listed(store, sort="cost")[:2] == ["dear", "stuck"]
+    assert listed(store, sort="cost", ascending=True)[:2] == ["stuck", "dear"]  # unknown is not the cheapest
+
+
+def test_runs_are_filtered_paged_and_exported(store):
+    assert listed(store, Scope(3 * DAY, "research")) == ["fixed"]
+    assert listed(store, model="local", version="v1") == listed(store, finding="rejection_spiral") == ["local"]
+    assert listed(store, session="s1") == ["dear"]
+    assert listed(store, finding="any") == ["stuck", "local"]
+    assert listed(store, finding="none") == ["silent", "fixed", "dear"]
+    assert listed(store, guard="pii") == listed(store, search="SAME") == ["stuck"]
+    assert listed(store, model="' OR 1 --") == []
+    assert listed(store, limit=2, offset=2) == ["stuck", "dear"]
+    assert runs.page(store, Scope(), Selection(), 2).matches == 5
+    exported = runs.export(store, Scope(agent="billing"), Selection())
+    assert exported.select("run_id", "cost_usd").rows() == [("silent", None), ("dear", 40.0)]
+
+
+def test_older_runs_are_counted_apart(store):
+    counts = {entry.agent: (entry.runs, entry.older_runs, entry.versions) for entry in agents(store, 3 * DAY)}
+    assert counts == {"research": (1, 1, 1), "billing": (1, 1, 0), "support": (1, 0, 0)}
+
+
+def test_waste_with_no_price_is_unknown_alone_and_a_lower_bound_in_a_sum(store):
+    def total(scope):
+        return waste.total(waste.trend(store, scope, 900).filter(pl.col("flagged_runs") > 0))
+
+    alone, together = total(Scope(agent="research")), total(Scope())
+    assert (alone.usd, alone.seconds) == (None, pytest.approx(17 * 60, abs=1))
+    assert (together.usd, together.usd_partial) == (pytest.approx(0.04), True)
+
+
+def test_findings_group_by_fix_across_runs_and_a_withdrawn_one_is_gone(store):
+    spiral = [step for _ in range(3) for step in (call(), guard("quote"))]
+    store_run(store, "again", [*spiral, call(), guard("quote", "pass")], 6 * DAY, agent="research")
+    (group, example), (stall, _) = findings.by_fix(store, Scope(), 5)
+    assert (group.runs, group.usd_partial, example.run_id, example.kind) == (2, True, "local", "rejection_spiral")
+    assert listed(store, fingerprint=stall.key) == ["stuck"]
+    assert [run.run_id for run in findings.worst_runs(store, Scope(), "rejection_spiral", 5)] == ["local", "again"]
+
+    store_run(store, "again", [step for _ in range(3) for step in (call(), guard("quote", "pass"))], 6 * DAY)
+    assert [(cause.key, cause.runs) for cause in findings.by_cause(store, Scope(), "rejection_spiral")] == [
+        ("accepted", 1)
+    ]
+
+
+def test_spend_adds_up_the_same_every_way_and_names_what_is_unknown(store):
+    by_time, by_model, by_agent = frames = spend.totals(store, Scope())
+    assert [spend.add_up(frame)["cost"][0] for frame in frames] == [pytest.approx(40.05)] * 3
+    assert by_model.select("model", "unpriced_calls", "calls_without_usage").rows() == [("gpt", 0, 1), ("local", 6, 0)]
+    assert by_agent.select("agent", "cached", "new", "output").row(0) == ("billing", 600, 400, 100)
+    assert spend.add_up(by_time.filter(pl.col("time_ns") < 2 * DAY))["cost"][0] is None
+    assert spend.of_runs(store, ["stuck"])["wasted_cost"][0] == pytest.approx(0.04)
+
+
+def test_the_hit_rate_counts_only_calls_that_report_their_cache(store):
+    over_time, _ = spend.cache_use(store, Scope())
+    assert spend.add_up(over_time).select("cached", "reported", "prompt").row(0) == (600, 1000, 12_000)
+
+
+def test_versions_and_runs_are_compared(store):
+    scope = Scope(agent="research")
+    first, second = compare.versions(store, scope)
+    assert [(side.key, side.turns, side.avoidable_usd) for side in (first, second)] == [("v1", 4, None), ("v2", 2, 0)]
+    [spiral] = compare.affected(store, scope, "version", ["v1", "v2"])
+    assert (spiral.key, spiral.kind, spiral.latest_run_id) == ("v1", "rejection_spiral", "local")
+    assert [(side.key, side.hit_rate) for side in compare.runs(store, ["stuck", "dear"])] == [
+        ("dear", 0.6),
+        ("stuck", None),
+    ]

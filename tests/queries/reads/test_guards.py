@@ -1,0 +1,45 @@
+import pytest
+
+from spinwatch_queries.marks import marks_of, set_mark
+from spinwatch_queries.reads import guards
+from spinwatch_queries.reads.scope import Scope
+from tests.queries.reads.made_up import DAY, analyse, guard, store_run
+
+
+def health(store, **scope):
+    return {entry.name: entry for entry in guards.health(store, Scope(**scope))}
+
+
+def test_health_adds_up_over_runs(store):
+    edits = [
+        guard("trim", "modify", before_hash="a", after_hash="b"),
+        guard("pad", "modify", before_hash="b", after_hash="a"),
+    ]
+    store_run(store, "edits", edits, 6 * DAY)
+    found = health(store)
+    quote = found["quote"]
+    assert (quote.runs, quote.checks, quote.rejections, quote.errors, quote.retries) == (2, 6, 4, 1, 4)
+    assert quote.rejection_rate == 0.8  # the crash reached no verdict
+    assert (quote.retry_usd, quote.retry_seconds, quote.precision) == (None, pytest.approx(1021), None)
+    assert (found["pii"].checks, found["pii"].idle_runs, found["pii"].rejection_rate) == (0, 1, None)
+    assert (found["pad"].undoes, found["trim"].undoes) == (["trim"], [])
+
+
+def test_firings_are_paged_across_runs(store):
+    everything = [("fixed", "0001"), ("local", "0001"), ("local", "0003"), ("local", "0005")]
+    for limit, offset in [(9, 0), (2, 0), (2, 1), (2, 2), (1, 3), (2, 4)]:
+        found = guards.firings(store, Scope(), "quote", limit, offset)
+        assert [(firing.run_id, firing.span_id) for firing in found] == everything[offset : offset + limit]
+
+
+def test_the_latest_marks_give_precision_and_outlive_a_rebuild(store):
+    for span_id, mark in [("0001", "wrong"), ("0001", "right"), ("0003", "wrong"), ("0005", "right"), ("0005", "")]:
+        set_mark(store, "local", span_id, "quote", mark)
+    set_mark(store, "fixed", "0001", "quote", "right")
+    store.command("TRUNCATE TABLE run_rows")
+    analyse(store, "local", "fixed")
+    assert marks_of(store, ["fixed"]) == {("fixed", "0001"): "right"}
+    assert health(store)["quote"].precision == health(store, agent="research")["quote"].precision == 2 / 3
+
+    store_run(store, "other", [guard("quote")], 6 * DAY, agent="support")
+    assert health(store, agent="support")["quote"].precision is None
