@@ -3,10 +3,12 @@
 import argparse
 import json
 import os
+import socket
 import statistics
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
 from pathlib import Path
@@ -74,6 +76,17 @@ def report(name, python, module, package):
     print(f"{f'{name} {installed}':<30}{in_call:>9.2f} ms{exporting:>12.2f} ms{ratio:>9.1f} x {size / 1e3:.0f} kB")
 
 
+def exit_delay():
+    """Seconds from a script's last line to its end, with a collector that accepts the connection and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as hanging:
+        endpoint = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{hanging.getsockname()[1]}"}
+        script = "import spinwatch, time; spinwatch.record_guard('quote', 'pass'); print(time.time())"
+        done = subprocess.run(
+            [sys.executable, "-c", script], env=os.environ | endpoint, capture_output=True, check=True
+        )
+        return time.time() - float(done.stdout)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "spinwatch-overhead", metavar="DIR")
@@ -92,6 +105,7 @@ def main():
         report(name, *contender)
     seconds = statistics.median(output_of(sys.executable, "-c", TIMED_IMPORT) for _ in range(9))
     print(f"\nimport spinwatch.auto: {seconds * 1e3:.0f} ms")
+    print(f"Exit with a hanging collector: {exit_delay():.2f} s")
     sizes = output_of(sys.executable, HERE / "memory.py")
     print("Resident MB after each 20,000 calls:", ", ".join(f"{size:.1f}" for size in sizes))
 

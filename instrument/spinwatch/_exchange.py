@@ -92,8 +92,9 @@ class Exchange:
             return
         self._ended = True
         process.unfinished.discard(self.end)
-        failure = failure_of(error)
-        _backlog.defer(partial(self._finish, failure, time.time_ns() if error else self._last_ns), self._size)
+        with contained("ending a model call"):
+            failure = failure_of(error)
+            _backlog.defer(partial(self._finish, failure, time.time_ns() if failure else self._last_ns), self._size)
 
     def _read_request(self, host: str, path: str, body: bytes, origin: Origin) -> None:
         try:

@@ -1,8 +1,8 @@
 """Watches model calls in httpx and httpx2, below the SDKs, where every attempt and the exact bytes can be seen."""
 
 import weakref
-from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any
@@ -102,19 +102,21 @@ class _Tee:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_stream"), name)
 
-
-class _SyncTee(_Tee):
-    def __iter__(self) -> Iterator[bytes]:
+    @contextmanager
+    def _reading(self) -> Iterator[Callable[[bytes], None]]:
         try:
-            for chunk in self._stream:
-                self._exchange.feed(chunk)
-                yield chunk
-        except GeneratorExit:
-            self._exchange.end()
-            raise
+            yield self._exchange.feed
         except BaseException as error:
             self._exchange.end(error)
             raise
+
+
+class _SyncTee(_Tee):
+    def __iter__(self) -> Iterator[bytes]:
+        with self._reading() as copy:
+            for chunk in self._stream:
+                copy(chunk)
+                yield chunk
 
     def close(self) -> None:
         try:
@@ -127,15 +129,10 @@ class _AsyncTee(_Tee):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         chunks = aiter(self._stream)
         try:
-            async for chunk in chunks:
-                self._exchange.feed(chunk)
-                yield chunk
-        except GeneratorExit:
-            self._exchange.end()
-            raise
-        except BaseException as error:
-            self._exchange.end(error)
-            raise
+            with self._reading() as copy:
+                async for chunk in chunks:
+                    copy(chunk)
+                    yield chunk
         finally:
             if hasattr(chunks, "aclose"):
                 await chunks.aclose()

@@ -11,6 +11,7 @@ from typing import Any
 from spinwatch import _attributes as attr
 from spinwatch._brakes import Brakes
 from spinwatch._export import process
+from spinwatch._safety import contained
 from spinwatch._span import Span, new_id
 from spinwatch._turns import Turns
 
@@ -93,7 +94,8 @@ def current() -> Scope | None:
     """The innermost open run or tool around the calling code."""
     scope = _open(active.get())
     for resolve in resolvers:
-        found = _open(resolve())
-        if found and (scope is None or found.opened_ns > scope.opened_ns):
-            scope = found
+        with contained("asking a framework for the current run"):
+            found = _open(resolve())
+            if found and (scope is None or found.opened_ns > scope.opened_ns):
+                scope = found
     return scope

@@ -89,3 +89,15 @@ class Recording:
     def shapes(self):
         """Each run as the first words of its spans' names."""
         return [" ".join(span.name.split()[0] for span in run) for run in self.runs]
+
+
+def counts(call):
+    return call[attr.INPUT_TOKENS], call[attr.CACHE_READ_TOKENS], call[attr.OUTPUT_TOKENS]
+
+
+def roles(call):
+    return "".join(segment[0] for segment in call[attr.SEGMENTS].split())
+
+
+def steps(recorded):
+    return [(tool[attr.TOOL_NAME], tool[attr.TOOL_ARGUMENTS], tool[attr.TOOL_RESULT]) for tool in recorded.tools]

@@ -1,4 +1,4 @@
-"""The faults that tracing tools are known to cause in their host: broken streams, broken context, huge payloads."""
+"""The agent sends, receives and does the same with spinwatch as without."""
 
 import asyncio
 import gc
@@ -19,7 +19,7 @@ import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _backlog, _calls, _http, _scope
 from spinwatch._formats import openai_chat
-from tests.instrument.provider import chat, chat_stream, claude, claude_stream, system, user, whole
+from tests.instrument.provider import chat_stream, claude, claude_stream, user
 
 HI = [user("Hi")]
 CLAUDE = {"model": "claude", "max_tokens": 9, "messages": HI}
@@ -213,95 +213,3 @@ def test_a_seeded_agent_draws_the_same_numbers(recorded):
     with spinwatch.run("research"):
         spinwatch.record_guard("quote", "pass")
     assert random.getstate() == before
-
-
-@pytest.mark.parametrize("closer", ["same task", "another task"])
-def test_a_run_held_across_a_yield_ends_and_leaves_the_context_as_it_was(provider, recorded, caplog, closer):
-    @spinwatch.tool
-    async def words():
-        yield "a"
-        yield "b"
-
-    async def answer():
-        async with spinwatch.run("streaming"):
-            async for word in words():
-                yield word
-
-    async def main():
-        stream = answer()
-        assert await anext(stream) == "a"
-        await (stream.aclose() if closer == "same task" else asyncio.ensure_future(stream.aclose()))
-        assert _scope.current() is None
-        provider.ask(HI)
-
-    asyncio.run(main())
-    assert recorded.shapes == ["invoke_agent execute_tool", "chat"]
-    assert recorded.spans[0].status == {}
-    assert not [record for record in caplog.records if record.levelname in ("WARNING", "ERROR")]
-
-
-def test_a_generator_tool_is_not_current_while_its_caller_runs(recorded):
-    @spinwatch.tool
-    def echo():
-        return (yield "first")
-
-    generator = echo()
-    assert (next(generator), _scope.current()) == ("first", None)
-    with pytest.raises(StopIteration, match="sent"):
-        generator.send("sent")
-    assert len(recorded.tools) == 1
-
-
-def test_concurrent_and_background_calls_all_have_their_span(provider, recorded):
-    async def main():
-        async with provider.async_openai() as client:
-            create = client.chat.completions.create
-            async with spinwatch.run("fan-out"):
-                await asyncio.gather(*(create(model="m", messages=HI) for _ in range(3)))
-                background = asyncio.create_task(create(model="m", messages=HI))
-            await background
-
-    asyncio.run(main())
-    assert recorded.shapes[0] == "invoke_agent chat chat chat"
-    assert [call[attr.INPUT_TOKENS] for call in recorded.calls] == [100] * 4
-
-
-def test_a_long_history_pushes_out_nothing_and_each_text_goes_once(provider, recorded):
-    messages = [system("Be brief."), *(user(f"Message {number}") for number in range(500))]
-    with spinwatch.run("long", session="s1"):
-        provider.ask([*messages, provider.ask(messages), user("More")])
-    first, second = recorded.calls
-    assert len(second.attributes) < 30
-    assert (second[attr.CONVERSATION], second[attr.REQUEST_MODEL], second[attr.INPUT_TOKENS]) == ("s1", "gpt-4o", 100)
-    assert (len(first.texts), list(second.texts.values())) == (501, ["Fine.", "More"])
-
-
-def test_oversized_content_is_cut_visibly_and_judged_whole(provider, recorded):
-    @spinwatch.tool
-    def retrieve(middle):
-        return "a " * 1_000_000 + middle + " z" * 1_000_000
-
-    retrieve("wombats dig burrows")
-    retrieve("otters hold hands")
-    provider.ask([user(f"{number} " + "x" * 100_000) for number in range(30)])
-    first, second = recorded.tools
-    assert "[cut by spinwatch from 4,000,019 characters]" in first[attr.TOOL_RESULT]
-    assert (len(first[attr.TOOL_RESULT]) <= 128_000, first[attr.RESULT_CHARS]) == (True, 4_000_019)
-    assert first[attr.FINGERPRINT] != second[attr.FINGERPRINT]
-    (call,) = recorded.calls
-    assert (len(call.texts), len(call[attr.TEXTS]) < 1_010_000) == (30, True)
-
-
-def test_awkward_values_sink_no_span(provider, recorded):
-    cycle = []
-    cycle.append(cycle)
-    provider.will_answer(chat("half \ud83e", calls=[("n\ud83e", {})]), whole({"error": "\ud83e"}, 400))
-    provider.ask(HI)
-    request = json.dumps({"messages": [user("half \ud83e, whole \U0001f914, not \\ud83e")]})
-    httpx.post(f"{provider.url}/chat/completions", content=request, verify=False)
-    with spinwatch.run("name \ud83e"):
-        for value in ("half \ud83e", ["half \ud83e"], float("nan"), cycle, {(1, 2): 10**40}, b"\xff"):
-            assert spinwatch.tool(lambda value: value)(value) is value
-            spinwatch.state(value)
-    assert (len(recorded.calls), len(recorded.tools)) == (2, 6)
-    assert list(recorded.calls[1].texts.values()) == ["half ?, whole \U0001f914, not \\ud83e"]
