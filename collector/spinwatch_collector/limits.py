@@ -9,7 +9,7 @@ NESTING = 32  # levels of lists and maps in an attribute
 CONTENT_CHARS = 1_000_000  # an attribute, a message, a tool's result
 LABEL_CHARS = 2_000  # a name, an id, an error message
 LATEST_NS = 4_102_444_800 * 10**9  # the year 2100
-IN_FLIGHT_BYTES = 96 * 2**20  # all requests in hand, as sent and as rows
+IN_FLIGHT_BYTES = 96 * 2**20  # all requests in hand, each as sent or as rows, whichever is larger
 WORKER_BYTES = 768 * 2**20  # a decoding process: a few bytes on the wire can stand for a large object
 READ_SECONDS = 30  # to receive one request
 

@@ -1,6 +1,7 @@
 """From a request's bytes to stored rows. A request is answered only once its rows are on disk."""
 
 import asyncio
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -44,8 +45,9 @@ class Ingest:
         try:
             with self._room.share() as share:
                 yield share
-        except Exception:
+        except Exception as error:
             self.counters["refused_requests"] += 1
+            traceback.clear_frames(error.__traceback__)  # they hold the body, in cycles that are collected late
             raise
 
     async def accept(self, export: Export, share: Share) -> Batch:
@@ -60,7 +62,7 @@ class Ingest:
 
     async def _store(self, export: Export, share: Share) -> Batch:
         batch = await self._pool.prepare(export)
-        share.take(len(batch.spans) + len(batch.texts))
+        share.take(max(batch.size - share.held, 0))  # a compressed request grows
         if batch.spans:
             await self._writer.write(batch)
         self.counters.update(accepted_spans=batch.accepted, rejected_spans=batch.rejected)

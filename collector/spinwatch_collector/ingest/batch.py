@@ -17,3 +17,7 @@ class Batch(NamedTuple):
     accepted: int
     rejected: int
     complaint: str  # why spans were rejected
+
+    @property
+    def size(self) -> int:
+        return len(self.spans) + len(self.texts)

@@ -11,10 +11,12 @@ from multiprocessing import Pipe
 from queue import LifoQueue
 
 from spinwatch_collector.ingest.batch import Batch, Export
+from spinwatch_collector.limits import TooLarge
 from spinwatch_collector.prices import CustomPrice
 from spinwatch_queries.errors import StoreUnavailable, UserError
 
 _WORKERS = min(os.cpu_count() or 1, 4)
+_RETIRING_BYTES = 32 * 2**20  # a process keeps most of the memory that its largest request needed
 
 
 class Pool:
@@ -82,6 +84,9 @@ class _Worker:
         except (EOFError, OSError) as error:
             self.stop()
             raise StoreUnavailable("A decoding process stopped. Send the request again.") from error
+        size = max(len(export.body), outcome.size if isinstance(outcome, Batch) else 0)
+        if size > _RETIRING_BYTES or isinstance(outcome, TooLarge):
+            self.stop()
         if isinstance(outcome, UserError):
             raise outcome
         return outcome

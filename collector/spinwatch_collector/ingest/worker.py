@@ -43,7 +43,7 @@ def prepare(export: Export, prices: Prices, stored_texts: set[str]) -> Batch:
         rejected=len(rejected),
         complaint="; ".join(rejected[:5]),
     )
-    if len(batch.spans) + len(batch.texts) > limits.IN_FLIGHT_BYTES:
+    if batch.size > limits.IN_FLIGHT_BYTES:
         raise limits.TooLarge(_TOO_MUCH)
     return batch
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,8 @@ class Writer:
                 if not self._failing:
                     log.error("Spans cannot be stored, and senders are asked to retry: %.500s", error)
                 self._failing = True
-                raise StoreUnavailable("The spans could not be stored. Send them again in a moment.") from error
+                traceback.clear_frames(error.__traceback__)  # they hold the rows
+                raise StoreUnavailable("The spans could not be stored. Send them again in a moment.") from None
             self._failing = False
             self._on_stored(batches)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from google.protobuf.message import Message
@@ -12,6 +12,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 
 from spinwatch_collector import limits
 from spinwatch_collector.ingest import Export, Ingest
+from spinwatch_collector.ingest.room import Share
 from spinwatch_collector.otlp import replies
 from spinwatch_queries.errors import StoreUnavailable, UserError
 
@@ -57,22 +58,27 @@ def _service(name: str, export: Callable[..., Any]) -> grpc.GenericRpcHandler:
     return grpc.method_handlers_generic_handler(f"opentelemetry.proto.collector.{name}", methods)
 
 
+async def _refuse(context: Context, error: UserError) -> NoReturn:
+    retry = _RETRY_INFO if isinstance(error, StoreUnavailable) else ()
+    try:
+        await context.abort(_CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error), retry)
+    except grpc.aio.InternalError:  # the call is over: the sender left, or gRPC itself refused the message's size
+        raise asyncio.CancelledError from None
+
+
 class _Receiver:
     def __init__(self, ingest: Ingest, authorised: Callable[[str], bool]) -> None:
         self._ingest = ingest
         self._authorised = authorised
         self._reading = asyncio.Semaphore(_CONCURRENT_READS)
 
-    async def export(self, messages: AsyncIterator[bytes], context: Context) -> bytes:
+    async def export(self, _: object, context: Context) -> bytes:
         await self._authenticate(context)
         try:
             with self._ingest.request() as share:
-                body = await self._read(messages)
-                share.take(len(body))
-                batch = await self._ingest.accept(Export(body, "protobuf"), share)
+                batch = await self._ingest.accept(await self._read(context, share), share)
         except UserError as error:
-            retry = _RETRY_INFO if isinstance(error, StoreUnavailable) else ()
-            await context.abort(_CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error), retry)
+            await _refuse(context, error)
         return replies.receipt(batch).SerializeToString()
 
     async def drop(self, reply: Message, _: object, context: Context) -> bytes:
@@ -84,11 +90,13 @@ class _Receiver:
         if not self._authorised(str(given)):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "Send the collector's token as `authorization`.")
 
-    async def _read(self, messages: AsyncIterator[bytes]) -> bytes:
+    async def _read(self, context: Context, share: Share) -> Export:
         try:
             async with asyncio.timeout(limits.READ_SECONDS), self._reading:
-                return await anext(messages)
+                body = await context.read()
         except TimeoutError:
             raise StoreUnavailable(f"The request did not arrive whole within {limits.READ_SECONDS} s.") from None
-        except StopAsyncIteration:
-            raise limits.TooLarge(f"{limits.OVERSIZED}, or holds no message.") from None
+        if not isinstance(body, bytes):
+            raise UserError("The call holds no message.")
+        share.take(len(body))
+        return Export(body, "protobuf")

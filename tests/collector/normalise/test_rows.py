@@ -12,7 +12,7 @@ from spinwatch._progress import fingerprint
 from spinwatch_collector import dialects, limits
 from spinwatch_collector.normalise import normalise
 from spinwatch_queries.span import Span
-from tests.collector.normalise.test_prompts import SHAPES
+from tests.collector.normalise.shapes import SHAPES
 from tests.collector.spans import CHAT, PRICES, TOOL, raw, row
 
 

@@ -164,7 +164,7 @@ def test_grpc_checks_the_token_for_every_signal(collector):
         assert error.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
-def test_an_oversized_request_is_refused_however_it_comes(collector):
+def test_an_oversized_request_is_refused_however_it_comes(collector, caplog):
     body = bytes(limits.REQUEST_BYTES + 1)
     assert collector.post(body).status == 413
     assert collector.post(iter([body])).status == 413  # chunked, with no length to go by
@@ -174,6 +174,8 @@ def test_an_oversized_request_is_refused_however_it_comes(collector):
         error = rpc_error(collector, body, compression=compression)
         assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert not error.trailing_metadata()  # with RetryInfo it would be sent again
+    assert rpc(collector, b"") == b""
+    assert not caplog.records
 
 
 def test_spans_scattered_over_years_are_refused(collector, store):
