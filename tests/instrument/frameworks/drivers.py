@@ -10,6 +10,7 @@ from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+
 from tests.instrument.provider import KEY
 
 agents.set_trace_processors([])  # the default one uploads to OpenAI

@@ -6,13 +6,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from tests import harness
-from tests.instrument.frameworks.drivers import DRIVERS, OBJECTION, SPIRAL, ask_weather, weather
-from tests.instrument.frameworks.model import play
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _scope
+from tests import harness
+from tests.instrument.frameworks.drivers import DRIVERS, OBJECTION, SPIRAL, ask_weather, weather
+from tests.instrument.frameworks.model import play
 
 every_framework = pytest.mark.parametrize("driver", DRIVERS)
 every_way = pytest.mark.parametrize("way", ["sync", "awaited", "streamed"])

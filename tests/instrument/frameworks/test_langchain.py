@@ -19,14 +19,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
-from tests.instrument.frameworks.drivers import LangChain, ask_weather, weather
-from tests.instrument.frameworks.model import play
-from tests.instrument.provider import user
 
 import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _scope
 from spinwatch._frameworks import langchain as adapter
+from tests.instrument.frameworks.drivers import LangChain, ask_weather, weather
+from tests.instrument.frameworks.model import play
+from tests.instrument.provider import user
 
 TRIP = {"Pack?": [ask_weather("Oslo"), "Take a coat."]}
 

@@ -2,11 +2,11 @@ import asyncio
 
 import agents
 import pytest
-from tests.instrument.frameworks.drivers import OpenAIAgents, ask_weather, weather
-from tests.instrument.frameworks.model import play
 
 import spinwatch
 from spinwatch import _attributes as attr
+from tests.instrument.frameworks.drivers import OpenAIAgents, ask_weather, weather
+from tests.instrument.frameworks.model import play
 
 TRIP = {"Pack?": [ask_weather("Oslo"), "Take a coat."]}
 

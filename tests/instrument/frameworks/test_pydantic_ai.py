@@ -10,12 +10,12 @@ from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.providers.anthropic import AnthropicProvider
-from tests.instrument.frameworks.drivers import PydanticAI, ask_weather, weather
-from tests.instrument.frameworks.model import play
-from tests.instrument.provider import claude, claude_stream
 
 from spinwatch import _attributes as attr
 from spinwatch import _scope
+from tests.instrument.frameworks.drivers import PydanticAI, ask_weather, weather
+from tests.instrument.frameworks.model import play
+from tests.instrument.provider import claude, claude_stream
 
 TRIP = {"Pack?": [ask_weather("Oslo"), "Take a coat."]}
 
