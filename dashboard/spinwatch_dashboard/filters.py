@@ -74,7 +74,7 @@ def _explain_connecting() -> None:
     else:
         empty("No runs yet", "Connect an agent in one of these ways. Its runs appear here within seconds.")
     endpoint = f"export OTEL_EXPORTER_OTLP_ENDPOINT={current.otlp_url}"
-    section("A Python agent", join(["or add ", tag("code", "import spinwatch.auto"), " to its first line"]))
+    section("A Python agent", join(["run it like this, or add ", tag("code", "import spinwatch.auto"), " to it"]))
     st.code(f"{endpoint}\npython -m spinwatch agent.py", language="bash")
     section("Any other OpenTelemetry sender", "in any language")
     st.code(endpoint, language="bash")

@@ -15,7 +15,7 @@ from spinwatch_dashboard.widgets import legend
 from spinwatch_queries import units
 from spinwatch_queries.reads.spend import add_up
 
-MOST_BARS, FEWEST_BARS, MOST_LABELS = 60, 20, 7
+MOST_BARS, FEWEST_BARS, MOST_LABELS = 60, 14, 7
 QUARTER_HOUR = 900
 
 

@@ -97,7 +97,7 @@ def _sorter(key: str, selection: runs.Selection) -> Markup:
 
 def _row(run: runs.RunLine) -> list[Content]:
     time, spend, tokens = words.waste_amounts(run)
-    amounts = ((time, run.seconds), (spend, run.usd), ([tokens, " tokens"], run.tokens))
+    amounts = ((time, int(run.seconds or 0)), (spend, run.usd), ([tokens, " tokens"], run.tokens))
     wasted: list[Content] = [amount for amount, value in amounts if value]
     badges = [*map(words.kind_badge, run.kinds), badge("Brake", "waste") if run.stopped_by else None]
     return [

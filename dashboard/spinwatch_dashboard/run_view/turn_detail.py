@@ -77,7 +77,7 @@ def _outcome(story: Story, call: Span) -> Content:
     steps = story.run.steps_of.get(call.span_id, [])
     called = join((span_link(step.subject, step) for step in steps[:MOST_LISTED]), ", ")
     more = f" and {len(steps) - MOST_LISTED:,} more" if len(steps) > MOST_LISTED else ""
-    return tag("p.small.muted", "It called ", called, more) if steps else None
+    return tag("p.small.muted", "This turn called ", called, more) if steps else None
 
 
 def _cache_break(story: Story, finding: Finding) -> Iterator[Content]:
@@ -93,7 +93,7 @@ def _cache_break(story: Story, finding: Finding) -> Iterator[Content]:
         yield tag("p.small.muted", f"{role}: what changed", [" since ", since] if since else None)
         yield _change(story, finding, segments)
     elif since:
-        yield tag("p.small.muted", "They were last read in ", since, ".")
+        yield tag("p.small.muted", "Those tokens were last read in ", since, ".")
     if rejection := story.run.by_id.get(finding.rejection_span_id):
         reason = f": {rejection.reason}" if rejection.reason else "."
         yield tag("p.small.muted", "It followed ", span_link(f"a rejection by {rejection.subject}", rejection), reason)
