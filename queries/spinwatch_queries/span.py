@@ -38,7 +38,7 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     service_tier: str = ""  # flex, priority, batch, ...: it changes the price
     response_id: str = ""
     previous_response_id: str = ""
-    recorded_in: str = ""  # another run that holds this same call, and counts it
+    recorded_in: str = ""  # another tracer that recorded this call, in another run
     finish_reason: str = ""  # stop, tool_calls, length, content_filter, error, or the sender's own word
     input_tokens: int | None = None  # includes cache reads and writes
     cache_read_tokens: int | None = None
