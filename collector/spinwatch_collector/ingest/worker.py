@@ -61,6 +61,7 @@ def _unzipped(body: bytes) -> bytes:
 def serve(connection: Connection) -> None:
     prices = Prices(connection.recv())
     gc.freeze()  # the catalogue is a hundred thousand objects that every collection would visit
+    gc.set_threshold(50_000)  # a request makes many objects and almost no cycles
     stored_texts: set[str] = set()
     forget_at = 0.0
     while True:
