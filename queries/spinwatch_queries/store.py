@@ -18,6 +18,7 @@ Row = TypeVar("Row")
 Parameters = Mapping[str, Any] | None
 
 SETTINGS = {
+    "async_insert": 0,  # a server profile could otherwise acknowledge before the write
     "do_not_merge_across_partitions_select_final": 1,
     "max_partitions_per_insert_block": 0,  # one import can span years
     "output_format_json_quote_64bit_integers": 0,
