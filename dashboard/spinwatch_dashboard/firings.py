@@ -9,26 +9,23 @@ from spinwatch_queries.marks import Mark, set_mark
 from spinwatch_queries.span import Span
 
 VERDICTS = {"pass": "Passed", "reject": "Rejected", "modify": "Edited", "error": "Crashed"}
-_CHOICES = {"right": ":material/check: Right", "wrong": ":material/close: Wrong"}
+_ICONS: dict[Mark, str] = {"right": ":material/check:", "wrong": ":material/close:"}
 
 
 def markable(description: Content, run_id: str, span_id: str, guard: str, mark: Mark) -> None:
-    key = f"mark_{run_id}_{span_id}"
-    st.session_state[key] = mark or None
-
-    def save() -> None:
-        set_mark(context.current().store, run_id, span_id, guard, st.session_state[key] or "")
-
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key=f"firing_{run_id}_{span_id}"):
+    """Buttons keep no value of their own, so only a click on this firing can change its mark."""
+    key = f"firing_{run_id}_{span_id}"
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall", key=key):
         show(description)
-        st.segmented_control(
-            "Was the guard right?",
-            list(_CHOICES),
-            format_func=_CHOICES.__getitem__,
-            key=key,
-            on_change=save,
-            label_visibility="collapsed",
-        )
+        for choice, icon in _ICONS.items():
+            st.button(
+                choice.capitalize(),
+                icon=icon,
+                type="primary" if choice == mark else "secondary",
+                key=f"{choice}_{key}",
+                on_click=set_mark,
+                args=(context.current().store, run_id, span_id, guard, "" if choice == mark else choice),
+            )
 
 
 def sentence(guard: Span) -> Content:

@@ -75,11 +75,12 @@ def test_a_mark_gives_a_guard_its_precision(server, page):
     visit(page, server, "guards")
     quote = page.locator("tr", has=page.get_by_role("link", name="quote", exact=True))
     expect(quote).to_contain_text("not marked")
-    page.get_by_role("radio", name="Wrong").first.click()
+    page.get_by_role("button", name="Wrong").first.click()
     expect(quote).to_contain_text("0 of 1 right")
-    page.get_by_role("radio", name="Right").nth(1).click()
+    page.get_by_role("button", name="Right").nth(1).click()
     expect(quote).to_contain_text("50%1 of 2 right")
-    page.get_by_role("radio", name="Wrong").first.click()
+    settle(page)
+    page.get_by_role("button", name="Wrong").first.click()
     expect(quote).to_contain_text("1 of 1 right")
 
 
