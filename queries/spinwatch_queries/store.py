@@ -23,6 +23,7 @@ SETTINGS = {
     "max_partitions_per_insert_block": 0,  # one import can span years
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_validate_utf8": 1,
+    "split_intersecting_parts_ranges_into_layers_final": 0,  # random ids overlap everywhere: it only adds work
     "date_time_output_format": "iso",
 }
 # What a server that is up, but cannot do any work just now, answers
