@@ -54,8 +54,18 @@ def watched(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     async def async_generator(*args: Any, **kwargs: Any) -> Any:
         with _Watch(begin, args, kwargs, unbroken=False):
             async with aclosing(function(*args, **kwargs)) as items:
-                async for item in items:
-                    yield item
+                step = items.asend(None)
+                while True:  # what `yield from` would do
+                    try:
+                        item = await step
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        step = items.asend((yield item))
+                    except GeneratorExit:
+                        raise
+                    except BaseException as thrown:
+                        step = items.athrow(thrown)
 
     if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         return wraps(function)(coroutine)

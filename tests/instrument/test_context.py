@@ -1,6 +1,7 @@
 """Runs across yields, tasks and generators."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -47,6 +48,26 @@ def test_a_generator_tool_is_not_current_while_its_caller_runs(recorded):
     with pytest.raises(StopIteration, match="sent"):
         generator.send("sent")
     assert len(recorded.tools) == 1
+
+
+def test_an_async_generator_tool_gets_what_is_sent_and_thrown(recorded):
+    @spinwatch.tool
+    async def echo():
+        with suppress(KeyError):
+            yield (yield "first")
+        yield "recovered"
+
+    async def main():
+        stream = echo()
+        return [
+            await anext(stream),
+            await stream.asend("sent"),
+            await stream.athrow(KeyError()),
+            await anext(stream, 0),
+        ]
+
+    assert asyncio.run(main()) == ["first", "sent", "recovered", 0]
+    assert [tool.status for tool in recorded.tools] == [{}]
 
 
 def test_concurrent_and_background_calls_all_have_their_span(provider, recorded):
