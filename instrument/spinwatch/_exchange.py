@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,7 +16,6 @@ from spinwatch._calls import Call, note_origin
 from spinwatch._export import process
 from spinwatch._formats import FORMATS, Format
 from spinwatch._loops import Origin
-from spinwatch._privacy import MASK
 from spinwatch._reply import Reply, error_in
 from spinwatch._safety import contained, warn_once
 from spinwatch._span import Span, failure_of
@@ -52,10 +51,8 @@ def format_of(method: str, path: str) -> Format | None:
 class Exchange:
     """The public methods run on the agent's path and only take notes; the backlog reads them."""
 
-    def __init__(self, wire: Format, host: str, path: str, body: bytes, secrets: Iterable[str]) -> None:
-        """`secrets` are read only to keep them out of an error message."""
+    def __init__(self, wire: Format, host: str, path: str, body: bytes) -> None:
         self._wire = wire
-        self._secrets = secrets
         self._call: Call | None = None
         self._status = 0
         self._streamed = self._ended = False
@@ -126,21 +123,12 @@ class Exchange:
     def _read_reply(self, span: Span) -> Reply | None:
         events = self._events()
         if self._status >= 300:
-            span.fail(str(self._status), self._hide_secrets((error_in(events[0]) if events else None) or ()))
+            span.fail(str(self._status), ": ".join((error_in(events[0]) if events else None) or ()))
         if not 200 <= self._status < 300:
             return None
         if self._streamed and self._first_ns:
             span.attributes[attr.FIRST_CHUNK_SECONDS] = (self._first_ns - span.start_ns) / 1e9
-        reply = self._wire.read_reply(events)
-        reply.error = reply.error and (reply.error[0], self._hide_secrets(reply.error))
-        return reply
-
-    def _hide_secrets(self, error: tuple[str, ...]) -> str:
-        """Providers quote a wrong key in their error."""
-        message = ": ".join(error)
-        for secret in self._secrets:
-            message = message.replace(secret, MASK) if len(secret) >= 8 else message
-        return message
+        return self._wire.read_reply(events)
 
     def _events(self) -> list[dict[str, Any]]:
         if self._size > REPLY_LIMIT:

@@ -9,9 +9,10 @@ from typing import Any
 
 from spinwatch._exchange import Exchange, format_of
 from spinwatch._imports import when_imported
+from spinwatch._privacy import note_key
 from spinwatch._safety import contained
 
-_KEY_HEADERS = "authorization", "x-api-key", "api-key", "x-goog-api-key"
+_KEY_HEADERS = b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key"
 
 
 @cache
@@ -60,9 +61,10 @@ def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
         path = request.url.path
         # Reading any other kind of body would consume it.
         if (wire := format_of(request.method, path)) and isinstance(request.stream, httpx.ByteStream):
-            headers = request.headers
-            keys = (headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS)
-            exchange = Exchange(wire, request.url.host, path, b"".join(request.stream), keys)
+            for name, value in request.headers.raw:
+                if name.lower() in _KEY_HEADERS:
+                    note_key(value.decode("latin-1").strip().rpartition(" ")[2])
+            exchange = Exchange(wire, request.url.host, path, b"".join(request.stream))
     if exchange:
         exchange.apply_brakes()
     return exchange

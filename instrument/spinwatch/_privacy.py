@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 
 TEXT_LIMIT = 128_000  # characters of one message, argument list or result
 NOTE_LIMIT = 2_000  # of a reason or an error message
@@ -38,13 +39,25 @@ _RULES = [
     ]
 ]
 
+_KNOWN_KEYS = 100
+_SHORTEST_KEY = 12  # a shorter one is a placeholder for a local server, such as "lm-studio"
+_keys: deque[str] = deque(maxlen=_KNOWN_KEYS)
+
+
+def note_key(key: str) -> None:
+    """Mask a key that the agent uses, whatever its shape: providers quote it in errors, which the agent passes on."""
+    if len(key) >= _SHORTEST_KEY and key not in _keys:
+        _keys.append(key)
+
 
 def sends_content() -> bool:
     return os.environ.get("SPINWATCH_CONTENT", "").strip().lower() in ("", "true", "1", "yes", "on")
 
 
 def mask(text: str) -> str:
-    """Replace keys, tokens and passwords of well-known shapes."""
+    """Replace the agent's own keys, and keys, tokens and passwords of well-known shapes."""
+    for key in tuple(_keys):
+        text = text.replace(key, MASK)
     lowered = text.lower()
     for hints, pattern in _RULES:
         for hint in hints:

@@ -96,6 +96,11 @@ def test_a_key_that_the_provider_quotes_back_is_hidden(provider, recorded):
     assert "Incorrect key [masked]" in recorded.text
 
 
+def test_the_agents_own_key_is_masked_wherever_it_turns_up(provider, recorded):
+    converse(provider, KEY)
+    assert KEY not in recorded.text
+
+
 def test_one_setting_sends_hashes_and_no_content(provider, recorded, monkeypatch):
     monkeypatch.setenv("SPINWATCH_CONTENT", "false")
     converse(provider, "confidential")
