@@ -53,22 +53,23 @@ class Brakes:
         self._started = time.monotonic()
         self._rejections = self._stale_steps = self._tokens = 0
         self._cost = 0.0
-        self._rejecting: set[str] = set()  # the guards that have rejected the latest attempt
+        self._answered = self._answer_rejected = False
         self._novelty = Novelty()
         self._blind: tuple[str, str] | None = None  # a budget that can no longer be counted, and why
         self.released = False
         self.reported: set[str] = set()
 
-    def note_rejection(self, guard: str) -> None:
-        """Several guards that reject one answer count once."""
-        if not self._rejecting or guard in self._rejecting:
-            self._rejections += 1
-            self._rejecting.clear()
-        self._rejecting.add(guard)
+    def note_answer(self) -> None:
+        self._answered, self._answer_rejected, self.released = True, False, False
+
+    def note_rejection(self) -> None:
+        """An answer counts once, however many guards reject it. Where no answer is seen, each rejection counts."""
+        self._rejections += not self._answer_rejected
+        self._answer_rejected = self._answered
 
     def release_reason(self) -> str | None:
         """Why the latest answer may not be rejected, if so."""
-        if self._max_rejections is None or self._rejections - bool(self._rejecting) < self._max_rejections:
+        if self._max_rejections is None or self._rejections - self._answer_rejected < self._max_rejections:
             return None
         return f"The answer was released unverified, at the limit of {_plural(self._max_rejections, 'rejection')}."
 
@@ -77,8 +78,6 @@ class Brakes:
             self._stale_steps = 0 if self._novelty.is_new(tool, fingerprint(), state) else self._stale_steps + 1
 
     def note_reply(self, reply: Reply, model: str, provider: str) -> None:
-        self._rejecting.clear()
-        self.released = False
         counted = reply.input_tokens is not None or reply.output_tokens is not None
         self._tokens += (reply.input_tokens or 0) + (reply.output_tokens or 0)
         if not counted and reply.finish_reason:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from spinwatch import _attributes as attr
-from spinwatch import _loops, _threads, _tools
+from spinwatch import _loops, _tools
 from spinwatch._brakes import stop
 from spinwatch._export import process
 from spinwatch._loops import Origin
@@ -28,14 +28,14 @@ def note_origin() -> Origin:
     process.prepare()
     if process.is_sending():
         _mark_twin()
-    return Origin(_threads.caller_left())
+    return Origin()
 
 
 class Call:
     def __init__(self, prompt: Prompt, provider: str, origin: Origin) -> None:
         self._prompt, self._provider = prompt, provider
         self._turns = _loops.turns_of(origin.scope)
-        self._turn = Turn(prompt, origin.started_ns, origin.caller_left)
+        self._turn = Turn(prompt, origin.caller, origin.started_ns)
         self._scope, self._previous = _loops.place_call(self._turn, prompt, origin)
         _tools.record_delivered(self._scope, prompt, self._turn, self._previous)
         name = f"chat {prompt.model}".strip()
@@ -64,6 +64,8 @@ class Call:
             attributes |= _describe_reply(reply)
             for brakes in self._scope.brakes:
                 brakes.note_reply(reply, reply.model or self._prompt.model, self._provider)
+            for brakes in self._scope.brakes[self._scope.judging :]:
+                brakes.note_answer()
         if sends_content():
             texts, answer = _unsent_texts(self._prompt, self._scope.trace), reply or Reply()
             chars = sum(map(len, [*texts.values(), answer.text, *(call.arguments for call in answer.calls)]))

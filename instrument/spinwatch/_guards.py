@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, cast, get_args, overload
 
 from spinwatch import _attributes as attr
 from spinwatch import _backlog, _loops, _scope
+from spinwatch._brakes import Stopped
 from spinwatch._privacy import NOTE_LIMIT, scrub, sends_content
 from spinwatch._safety import contained, warn_once
 from spinwatch._scope import Scope
@@ -17,26 +18,40 @@ F = TypeVar("F", bound=Callable[..., Any])
 Verdict = Literal["pass", "reject", "modify", "error"]
 
 
-class Firing:
-    """Starts a guard's span. `judged` are the texts that it was given, which may tell whose answer it checks."""
+class GuardScope(Scope):
+    """A guard at work. A model that it consults is recorded below it, and so is not taken for the agent's attempt.
 
-    def __init__(self, name: str, *, parent: Scope | None = None, judged: tuple[str, ...] = ()) -> None:
+    `judged` are the texts that it was given, which may tell whose answer it checks.
+    """
+
+    def __init__(self, name: str, parent: Scope | None = None, judged: tuple[str, ...] = ()) -> None:
         marks = {text_mark(text) for text in judged}
-        self._name = name
-        self._scope, self._turn = _loops.locate(parent, (lambda turn: turn.answer_text in marks) if marks else None)
-        self.span = self._scope.start(f"guard {name}", {attr.GUARD_NAME: name})
+        parent, self._turn = _loops.locate(parent, (lambda turn: turn.answer_text in marks) if marks else None)
+        super().__init__(parent)
+        self.name = name
+        self.span = self.start(f"guard {name}", {attr.GUARD_NAME: name})
+        self.span_id = self.span.span_id
+        self.judging = len(self.brakes)
+        self.has_function = False
 
-    def end(self, verdict: Verdict, reason: object = None, error: BaseException | None = None) -> None:
-        self.span.fail_with(error)
+    def end(self, verdict: Verdict, reason: object = None) -> None:
+        self.close()
         self.span.attributes[attr.GUARD_VERDICT] = verdict
         if reason and sends_content():
             self.span.attributes[attr.GUARD_REASON] = scrub(str(reason), NOTE_LIMIT)
         if verdict == "reject":
             if self._turn:
                 self._turn.rejected = True
-            for brakes in self._scope.brakes:
-                brakes.note_rejection(self._name)
-        self._scope.finish(self.span)
+            for brakes in self.brakes:
+                brakes.note_rejection()
+        self.finish(self.span)
+
+    def crash(self, error: BaseException) -> None:
+        """A guard that was cancelled, as when another trips first, or braked, has no verdict and has not crashed."""
+        self.close()
+        if isinstance(error, Exception) and not isinstance(error, Stopped):
+            self.span.fail_with(error)
+            self.end("error", f"{type(error).__name__}: {error}")
 
 
 def record_guard(
@@ -47,7 +62,7 @@ def record_guard(
         warn_once("verdict", f"guard {name!r} was not recorded: {verdict!r} is not pass, reject, modify or error")
         return
     with contained("recording a guard"):
-        firing = Firing(str(name))
+        firing = GuardScope(str(name))
         for key, value in ((attr.GUARD_BEFORE, before), (attr.GUARD_AFTER, after)):
             firing.span.attributes[key] = None if value is UNKNOWN else digest_of(value)
         firing.end(verdict, reason)
@@ -65,11 +80,18 @@ def guard(function: F | None = None, /, *, name: str | None = None) -> Any:
     _scope.declared_guards[guard_name] = None
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any], unbroken: bool) -> End:
-        firing = Firing(guard_name, judged=tuple(value for value in (*args, *kwargs.values()) if type(value) is str))
+        enclosing = _scope.current()
+        if isinstance(enclosing, GuardScope) and enclosing.name == guard_name and not enclosing.has_function:
+            return lambda result, error: None  # a framework is recording this very firing
+        texts = tuple(value for value in (*args, *kwargs.values()) if type(value) is str)
+        firing = GuardScope(guard_name, judged=texts)
+        firing.has_function = True
+        if unbroken:
+            firing.activate()
 
         def end(result: object, error: BaseException | None) -> None:
             if error is not None and not isinstance(error, GeneratorExit):
-                firing.end("error", f"{type(error).__name__}: {error}", error)
+                firing.crash(error)
             else:
                 # By name, so that NumPy's False rejects too.
                 firing.end("reject" if type(result).__name__ in ("bool", "bool_") and not result else "pass")

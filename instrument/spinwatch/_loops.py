@@ -2,24 +2,15 @@
 
 import time
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
 
 from spinwatch import _backlog, _scope
+from spinwatch._callers import Caller, Latest, latest, note_call, own_latest
 from spinwatch._prompt import Prompt
 from spinwatch._scope import Scope
 from spinwatch._turns import Turn, Turns
 
 _HANDOVER_NS = 1_000_000_000
 
-
-@dataclass(slots=True)
-class Latest:
-    turn: Turn | None = None  # None until the call has been read
-    borrowed: bool = False  # made by another thread or task, on this one's behalf as far as we can tell
-
-
-latest: ContextVar[Latest | None] = ContextVar("spinwatch.turn", default=None)
 _bare_turns = Turns()
 
 
@@ -30,14 +21,13 @@ def turns_of(scope: Scope | None) -> Turns:
 class Origin:
     """What must be noted of a model call in the caller's own context."""
 
-    def __init__(self, caller_left: Callable[[], bool]) -> None:
+    def __init__(self) -> None:
         self.started_ns = time.time_ns()
         self.scope = _scope.current()
         self.labels = self.scope.labels if self.scope else {}  # a handoff replaces them
-        self.caller_left = caller_left
-        self.earlier = latest.get()
-        self.latest = Latest()
-        latest.set(self.latest)
+        self.caller = Caller()
+        self.earlier = own_latest()
+        self.latest = note_call(self.scope)
 
     def withdraw(self) -> None:
         """It was no model call after all."""
@@ -73,7 +63,7 @@ def place_call(turn: Turn, prompt: Prompt, origin: Origin) -> tuple[Scope, Turn 
 def locate(scope: Scope | None = None, concerns: Callable[[Turn], bool] | None = None) -> tuple[Scope, Turn | None]:
     """The scope of a tool or guard, and the turn that led to it. `concerns` recognises that turn by its reply."""
     _backlog.settle()
-    scope, own = scope or _scope.current(), latest.get()
+    scope, own = scope or _scope.current(), own_latest()
     turn = _turn_in(scope, own)
     if not (turn and concerns and concerns(turn)):
         others = turns_of(scope).newest_first()
@@ -82,7 +72,7 @@ def locate(scope: Scope | None = None, concerns: Callable[[Turn], bool] | None =
     if scope:
         return scope, turn
     if turn is None or turn.loop is None:
-        turn = Turn(None)
+        turn = Turn(None, Caller())
         turn.loop = Scope()
     if not own or turn is not own.turn:
         latest.set(Latest(turn, borrowed=True))
@@ -90,9 +80,9 @@ def locate(scope: Scope | None = None, concerns: Callable[[Turn], bool] | None =
 
 
 def _handed_back(turns: list[Turn], borrowed: Turn | None) -> Turn | None:
-    """A call made through `wait_for` or `to_thread` cannot tell its awaiter, who goes on just after it ends."""
-    since = time.time_ns() - _HANDOVER_NS
-    recent = [turn for turn in turns if turn.ended_ns > since and turn.caller_left()]
+    """A call in a context of its own, as under `wait_for` or in a chain, cannot tell its caller, who goes on next."""
+    since, caller = time.time_ns() - _HANDOVER_NS, Caller()
+    recent = [turn for turn in turns if turn.ended_ns > since and turn.caller.may_work_for(caller)]
     same_loop = [turn for turn in turns if borrowed and turn.loop is borrowed.loop][:1]
     if same_loop and same_loop[0] in recent and same_loop[0] is not borrowed:
         return same_loop[0]

@@ -10,6 +10,7 @@ from typing import Any
 
 from spinwatch import _attributes as attr
 from spinwatch._brakes import Brakes
+from spinwatch._callers import Latest, latest, own_latest
 from spinwatch._export import process
 from spinwatch._safety import contained
 from spinwatch._span import Span, new_id
@@ -45,9 +46,11 @@ class Scope:
         self.span_id: str = parent.span_id if parent else ""
         self.labels: dict[str, Any] = parent.labels if parent else {}
         self.brakes: tuple[Brakes, ...] = parent.brakes if parent else ()
+        self.judging: int = parent.judging if parent else 0  # how many of the brakes are outside an enclosing guard
         self.opened_ns = time.time_ns()
         self.closed = False
         self._displaced: Scope | None = None
+        self._outer_call: Latest | None = None
 
     def start(self, name: str, attributes: dict[str, Any], start_ns: int | None = None) -> Span:
         return Span(
@@ -74,7 +77,7 @@ class Scope:
 
     def activate(self) -> None:
         """Make it current in this thread or task, and in those started from here, until it is closed."""
-        self._displaced = _open(active.get())
+        self._displaced, self._outer_call = _open(active.get()), own_latest()
         active.set(self)
 
     def close(self) -> None:
@@ -82,6 +85,7 @@ class Scope:
         self.closed = True
         if active.get() is self:
             active.set(self._displaced)
+            latest.set(self._outer_call)  # a model that a tool or guard consulted is not the loop's latest call
 
 
 def _open(scope: Scope | None) -> Scope | None:

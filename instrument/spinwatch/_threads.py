@@ -1,42 +1,29 @@
 """Carries the current run into threads, which unlike tasks start with no context. Only our own variables travel."""
 
-import sys
 import threading
-import weakref
 from collections.abc import Callable
 from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
-from spinwatch import _loops, _scope
+from spinwatch import _callers, _scope
 from spinwatch._imports import when_imported
 
-_work = threading.local()
 
-
-def caller_left() -> Callable[[], bool]:
-    """A test of whether the calling task, or piece of work in a thread, has ended."""
-    asyncio = sys.modules.get("asyncio")
-    if asyncio and asyncio._get_running_loop() and (task := asyncio.current_task()):
-        reference = weakref.ref(task)
-        return lambda: (alive := reference()) is None or alive.done()
-    ended = getattr(_work, "ended", ())
-    return lambda: bool(ended)
-
-
-def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
-    scope, turn = _scope.current(), _loops.latest.get()
+def _carrying(function: Callable[..., Any], errand: _callers.Errand | None = None) -> Callable[..., Any]:
+    scope, turn = _scope.current(), _callers.own_latest()
 
     def carried(*args: Any, **kwargs: Any) -> Any:
-        scope_token, turn_token = _scope.active.set(scope), _loops.latest.set(turn)
-        ended: list[bool] = []
-        _work.ended = ended
+        scope_token, turn_token = _scope.active.set(scope), _callers.latest.set(turn)
+        _callers.worker.errand = errand
         try:
             return function(*args, **kwargs)
         finally:
-            ended.append(True)
+            if errand:
+                errand.ended = True
+            _callers.worker.errand = None
             _scope.active.reset(scope_token)
-            _loops.latest.reset(turn_token)
+            _callers.latest.reset(turn_token)
 
     return carried
 
@@ -46,8 +33,11 @@ def _patch_pools(module: ModuleType) -> None:
 
     @wraps(original)
     def submit(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        pickles = type(self).__name__ == "InterpreterPoolExecutor"
-        return original(self, function if pickles else _carrying(function), *args, **kwargs)
+        if type(self).__name__ != "InterpreterPoolExecutor":  # which pickles its work
+            errand = _callers.Errand(_scope.current())
+            function = _carrying(function, errand)
+            _callers.latest.set(errand)
+        return original(self, function, *args, **kwargs)
 
     module.ThreadPoolExecutor.submit = submit
 
@@ -58,7 +48,7 @@ def install() -> None:
 
     @wraps(original)
     def start(self: threading.Thread) -> None:
-        if (_scope.current() or _loops.latest.get()) and self.ident is None and "run" not in vars(self):
+        if (_scope.current() or _callers.own_latest()) and self.ident is None and "run" not in vars(self):
             carried = _carrying(self.run)
 
             def run() -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from spinwatch._callers import Caller
 from spinwatch._prompt import Message, Prompt, ToolCall
 from spinwatch._reply import Reply
 from spinwatch._segments import ASSISTANT, digest
@@ -32,10 +32,10 @@ def _mark(answer: Message | Reply) -> str:
 class Turn:
     """With no prompt, it holds the place of a conversation whose first call is yet to come."""
 
-    def __init__(self, prompt: Prompt | None, started_ns: int = 0, caller_left: Callable[[], bool] = bool) -> None:
+    def __init__(self, prompt: Prompt | None, caller: Caller, started_ns: int = 0) -> None:
         self.loop: Scope | None = None  # set in a bare loop, where only its turns know the run
         self.trace_id = ""
-        self.caller_left = caller_left
+        self.caller = caller
         self.head = prompt.ids[: prompt.head] if prompt else []
         self.messages = prompt.ids[prompt.head :] if prompt else []
         self.started_ns = started_ns
@@ -112,7 +112,9 @@ class Turns:
             # An answer that was in the old prompt already, as an example's may be, is no echo.
             echoed = old.answer == new.echo != "" and (old.follows or old.position != new.position)
             if _continues(old, new, shared, echoed) or (old is own and _redoes(old, new, prompt, shared, echoed)):
-                rank = echoed, len(present.intersection(old.messages)), old is own, not old.continued
+                # A twin conversation that is a step ahead shares more than the caller's own.
+                extends_own = old is own and shared == len(old.messages)
+                rank = echoed, extends_own, len(present.intersection(old.messages)), old is own, not old.continued
                 if best_rank is None or rank > best_rank:
                     best, best_rank = old, rank
         return best
@@ -127,7 +129,7 @@ def _is_named_by(old: Turn, new: Turn) -> bool:
 def _continues(old: Turn, new: Turn, shared: int, echoed: bool) -> bool:
     """Evidence that holds in any thread or task."""
     if old.messages == new.messages:
-        return (old.failed or old.rejected) and not old.continued
+        return (old.failed or old.rejected) and not old.continued and old.caller.may_work_for(new.caller)
     if old.messages[-1] in new.messages[:-1]:
         return echoed or shared * 2 > len(old.messages)
     return echoed and old.distinctive

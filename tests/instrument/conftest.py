@@ -1,6 +1,6 @@
 import pytest
 
-from spinwatch import _backlog, _http, _loops, _safety, _scope, _threads
+from spinwatch import _backlog, _callers, _http, _loops, _safety, _scope, _threads
 from spinwatch._export import process
 from spinwatch._export.destinations import File
 from spinwatch._export.outbox import Outbox
@@ -30,10 +30,10 @@ def recorded(shared_recording, monkeypatch):
     monkeypatch.setattr(_loops, "_bare_turns", Turns())
     monkeypatch.setattr(_scope, "declared_guards", {})
     monkeypatch.setattr(_safety, "_said", set())
-    token = _loops.latest.set(None)
+    token = _callers.latest.set(None)
     yield recording
     _backlog.settle()
-    _loops.latest.reset(token)
+    _callers.latest.reset(token)
 
 
 @pytest.fixture(scope="session")

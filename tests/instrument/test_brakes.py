@@ -50,6 +50,25 @@ def test_a_guard_that_does_not_ask_stops_the_run(provider, recorded):
     assert (stopped.brake, len(provider.requests)) == ("max_rejections", 3)
 
 
+def test_an_answer_counts_once_however_often_it_is_judged(provider, recorded):
+    @spinwatch.guard
+    def judge():
+        provider.ask([user("Is it right?")])
+        return False
+
+    ask_until_stopped(provider, lambda: (judge(), judge()), max_rejections=2)
+    assert sum(b"Hi" in body for _, _, body in provider.requests) == 3
+    assert {guard[attr.GUARD_VERDICT] for guard in recorded.guards} == {"reject"}
+
+
+def test_the_cap_holds_for_a_model_that_is_not_seen(recorded):
+    with spinwatch.run("research", max_rejections=2):
+        for _ in range(2):
+            assert spinwatch.may_reject()
+            spinwatch.record_guard("quote", "reject")
+        assert not spinwatch.may_reject()
+
+
 def test_with_no_limit_a_guard_may_always_reject(recorded):
     assert spinwatch.may_reject()
     with spinwatch.run("research", max_tokens=5):

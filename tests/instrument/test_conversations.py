@@ -1,6 +1,7 @@
 """Hand-written loops with no `run`."""
 
 import asyncio
+import contextvars
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import spinwatch
 from spinwatch import _attributes as attr
-from spinwatch import _calls, _loops, _prompt, _turns
+from spinwatch import _callers, _calls, _loops, _prompt, _turns
 from tests.instrument.provider import chat, system, user, whole
 
 SYSTEM = system("You research.")
@@ -119,17 +120,53 @@ def test_conversations_in_tasks_stay_apart(provider, recorded, through):
     assert recorded.shapes == [LOOP] * 3
 
 
-def test_a_guard_follows_a_call_made_in_a_helper_thread(provider, recorded, monkeypatch):
-    monkeypatch.setattr(_loops, "_HANDOVER_NS", 60 * 10**9)
+def test_guards_follow_twin_conversations_through_helper_threads(provider, recorded):
+    async def agent(name, in_step):
+        for attempt in range(3):
+            await asyncio.to_thread(provider.ask, [system(f"Warned {attempt} times."), user("Go")], user=name)
+            await in_step.wait()
+            spinwatch.record_guard(name, "reject")
 
     async def main():
-        for topic in "ab":
-            for attempt in range(2):
-                await asyncio.to_thread(provider.ask, [system(f"Warned {attempt} times."), user(topic)])
-                spinwatch.record_guard("quote", "pass" if attempt else "reject")
+        in_step = asyncio.Barrier(3)
+        await asyncio.gather(*(agent(name, in_step) for name in "abc"))
 
     asyncio.run(main())
-    assert recorded.shapes == ["chat guard chat guard"] * 2
+    assert recorded.shapes == ["chat guard chat guard chat guard"] * 3
+    assert len({(guard.run, guard.name) for guard in recorded.guards}) == 3
+
+
+def test_a_guard_follows_a_call_made_in_a_copied_context(provider, recorded, monkeypatch):
+    """As each step of a LangChain chain is."""
+    monkeypatch.setattr(_loops, "_HANDOVER_NS", 60 * 10**9)
+    for attempt in range(2):
+        contextvars.copy_context().run(provider.ask, [system(f"Warned {attempt} times."), user("Go")])
+        spinwatch.record_guard("quote", "reject")
+    assert recorded.shapes == ["chat guard chat guard"]
+
+
+def in_another_thread(function, *args):
+    thread = threading.Thread(target=contextvars.Context().run, args=(function, *args))
+    thread.start()
+    thread.join()
+
+
+def test_another_thread_with_the_same_question_is_no_retry(provider, recorded):
+    provider.ask([user("Go")])
+    spinwatch.record_guard("quote", "reject")
+    in_another_thread(provider.ask, [user("Go")])
+    provider.ask([user("Go")])
+    assert recorded.shapes == ["chat guard chat", "chat"]
+
+
+@pytest.mark.parametrize(("decorator", "shape"), [(spinwatch.tool, "execute_tool"), (spinwatch.guard, "guard")])
+def test_a_model_that_a_tool_or_guard_consults_stays_below_it(provider, recorded, decorator, shape):
+    provider.ask([user("Go")])
+    decorator(provider.ask)([user("Is it right?")])
+    spinwatch.record_guard("quote", "pass")
+    assert recorded.shapes == [f"chat {shape} chat guard"]
+    _, consulting, consulted, _ = recorded.spans
+    assert consulted.parent == consulting.id
 
 
 def test_a_guard_before_the_first_call_opens_the_run(provider, recorded):
@@ -199,7 +236,7 @@ def test_interleaved_conversations_are_one_run_each(recorded, monkeypatch, sched
     spinwatch.flush()
     recorded.path.unlink(missing_ok=True)
     monkeypatch.setattr(_loops, "_bare_turns", _turns.Turns())
-    _loops.latest.set(None)
+    _callers.latest.set(None)
     histories = {}
     for step, (owner, edit) in enumerate(schedule):
         history = histories.setdefault(owner, [SYSTEM, user(f"Task {owner}")])

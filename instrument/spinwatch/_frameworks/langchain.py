@@ -18,8 +18,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from spinwatch import _scope
 from spinwatch._brakes import Stopped
-from spinwatch._frameworks.shared import GuardScope, replace, watch
-from spinwatch._guards import record_guard
+from spinwatch._frameworks.shared import replace, watch
+from spinwatch._guards import GuardScope, record_guard
 from spinwatch._imports import when_imported
 from spinwatch._runs import AgentScope
 from spinwatch._safety import contained

@@ -9,7 +9,8 @@ from typing import Any
 from spinwatch import _attributes as attr
 from spinwatch import _scope
 from spinwatch._brakes import Stopped
-from spinwatch._frameworks.shared import GuardScope, replace, watch
+from spinwatch._frameworks.shared import replace, watch
+from spinwatch._guards import GuardScope
 from spinwatch._runs import AgentScope
 from spinwatch._tools import ToolScope
 from spinwatch._values import as_text

@@ -13,8 +13,8 @@ from pydantic_ai.tool_manager import ToolManager
 
 from spinwatch import _attributes as attr
 from spinwatch import _scope
-from spinwatch._frameworks.shared import GuardScope, replace, watch
-from spinwatch._guards import record_guard
+from spinwatch._frameworks.shared import replace, watch
+from spinwatch._guards import GuardScope, record_guard
 from spinwatch._runs import AgentScope
 from spinwatch._safety import contained
 from spinwatch._tools import ToolScope

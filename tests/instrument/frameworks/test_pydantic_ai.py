@@ -11,6 +11,7 @@ from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
+import spinwatch
 from spinwatch import _attributes as attr
 from spinwatch import _scope
 from tests.instrument.frameworks.drivers import PydanticAI, ask_weather, weather
@@ -38,10 +39,11 @@ def warm_enough(output):
     ("output_type", "script"),
     [(str, ["Take a hat.", "Take a coat."]), (Bag, [("final_result", {"coats": coats}) for coats in (0, 1)])],
 )
-def test_an_output_validators_retry_is_one_rejection(output_type, script, provider, recorded):
+@pytest.mark.parametrize("validator", [warm_enough, spinwatch.guard(warm_enough)])
+def test_an_output_validators_retry_is_one_rejection(validator, output_type, script, provider, recorded):
     play(provider, {"Pack?": script})
     driver = PydanticAI(provider, output_type=output_type)
-    driver.agent.output_validator(warm_enough)
+    driver.agent.output_validator(validator)
 
     driver.sync("Pack?")
 
