@@ -2,14 +2,29 @@
 
 import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
+from typing import Any
+
+from spinwatch._imports import when_imported
 
 USAGE = "usage: python -m spinwatch SCRIPT [ARGS...]\n       python -m spinwatch -m MODULE [ARGS...]"
 
 
-def main() -> int:
-    import spinwatch.auto  # noqa: F401
+class _ImportsWhenUnpickled:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return import_module, ("spinwatch.auto",)
 
+
+def _follow_into_workers(spawn: Any) -> None:
+    """A spawned worker imports the script again, but not this launcher."""
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: prepare(name) | {"spinwatch": _ImportsWhenUnpickled()}
+
+
+def main() -> int:
+    import_module("spinwatch.auto")
+    when_imported("multiprocessing.spawn", _follow_into_workers)
     match sys.argv[1:]:
         case ["-h" | "--help"]:
             print(f"{USAGE}\n\n{__doc__}")

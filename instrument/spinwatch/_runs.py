@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Self
 
 from spinwatch import _attributes as attr
-from spinwatch import _http, _loops, _scope, _threads
+from spinwatch import _loops, _scope
 from spinwatch._brakes import Brakes
 from spinwatch._export import process
 from spinwatch._safety import contained
@@ -105,9 +105,7 @@ def run(
         scope.declare_guards(guards)
     if max_rejections is not None or any(budgets.values()):
         scope.brakes += (Brakes(max_rejections, patience, max_cost, max_tokens, max_seconds),)
-        # A brake must hold even where `spinwatch.auto` was forgotten.
-        _http.install()
-        _threads.install()
+        import_module("spinwatch.auto")  # a brake must hold even where that was forgotten
     return Run(scope)
 
 

@@ -52,6 +52,22 @@ def test_no_code_change(python, spans, target):
     assert [call[attr.AGENT] for call in spans.calls] == ["agent"]
 
 
+def test_no_code_change_reaches_a_spawned_worker(python, spans):
+    program = """
+        import multiprocessing
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(ask, ["pooled"])
+    """
+    python(ASK, program, arguments=("-m", "spinwatch", "agent.py"))
+    assert len(spans.calls) == 1
+
+
+def test_a_brake_adapts_the_frameworks_without_the_import(python):
+    program = "import spinwatch, sys; spinwatch.run('r', max_rejections=1); print('spinwatch.auto' in sys.modules)"
+    assert python(program).stdout == "True\n"
+
+
 def test_a_missing_script_is_one_line(python):
     assert python(arguments=("-m", "spinwatch", "nope.py"), code=2).stderr == "spinwatch: no such file: nope.py\n"
 
