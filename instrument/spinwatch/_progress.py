@@ -28,26 +28,37 @@ _ALL = "g"  # sorts after every hash
 
 # Each branch starts at a digit, which lets the engine skip other text quickly.
 _VOLATILE = re.compile(
-    r"[0-9](?:"
+    r"[0-9](?![0-9]{0,8}+[^-:. 0-9A-Za-zµ毫秒м])(?:"  # a plain number stays, also after letters, as in SKU12345678
     r"[0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.,]{5,}(?:Z|[+-][0-9:]{4,5})?"  # a date with its time
     r"|[0-9]?:[0-9]{2}:[0-9]{2}[0-9.]*"  # a clock
     r"|[0-9a-fA-F]{0,7}+(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"  # a UUID
     r"|[0-9.]{0,24}+ ?(?:(?:[mnuµ]?s|secs?|(?:milli)?seconds?|m[0-9.]{1,12}s)\b|毫?秒|мс)"  # a duration
-    r"|(?<=[A-Za-z].)[0-9A-Za-z]{7,}|(?=[0-9]{0,9}+[A-Za-z])[0-9A-Za-z]{7,}|[0-9]{9}(?<![.][0-9]{10})[0-9]*"  # an id
-    r")"
+    r"|(?<=[A-Za-z].)[0-9A-Za-z]{7,}+|(?=[0-9]{0,9}+[A-Za-z])[0-9A-Za-z]{7,}+|[0-9]{9}(?<![.][0-9]{10})[0-9]*+"  # an id
+    r")(?<![0-9][kKMG]B)(?! (?:bytes|left|remaining))"  # but not how far a job has come
 )
+_VALUE = r"[\"']?[ :=#]+[\"']?[A-Za-z_-]*[0-9][\w.:-]*"
 _LABELLED = re.compile(
-    r"(?:[\W_]p?id|request|trace|ref|attempt|retry|elapsed|duration|latency|took|time)(?:_[a-z]+)?[\"']?[ :=#]+[\"']?"
-    r"[a-z_-]*[0-9][\w.-]*",
-    re.IGNORECASE,
+    r"(?:request(?:_id|Id| id)?|Request(?: ID|Id)?|trace(?:_id|Id)?|attempt|Attempt|retry(?:_[a-z]+)?|Retry|pid|PID"
+    rf"|elapsed|Elapsed|duration|Duration|latency|Latency|took|Took|time|Time)(?:_m?s|Ms|_seconds)?{_VALUE}"
 )
+# Elsewhere a short id names a record.
+_ID_OF_A_REFUSAL = re.compile(
+    rf"(?:[\W_]id|I[dD]|[Rr]ef(?:erence)?){_VALUE}|(?:[ (\[#]|tmp)(?=\d*[a-f])[0-9a-f]{{6,}}(?![\w-])"
+)
+_LINE_RANGE = re.compile(r"ines [0-9]+(?:-| to )[0-9]+")
+_QUERY = re.compile(r"""["'](?:q|query|search\w*|keywords?|question)["']:""")
+_SCORE = re.compile(r"""(?:score|similarity|relevance|rank)["']?[ :=]+[0-9.]+""")
 _RANK = re.compile(r"\n *\[?[0-9]{1,2}[.)\]] ")
 _ARGUMENT = re.compile(r""": ?(?:"([^"\\]{2,200})"|'([^'\\]{2,200})'|([0-9]{2,}))""")
+_IN_AN_ID_OR_CLOCK = re.compile(r"(?:(?<=[0-9a-f])|(?<=[0-9]:))[0-9]|[0-9]+(?:[a-f]|:[0-9])")
 _AFTER_A_QUOTE = "\"'`”»」\\:\n"
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _FORMAT = re.compile(r"([a-z]*):([0-9a-f]{12}|):([0-9a-f]{12}):((?:[0-9a-f]{6}){0,48})")
-_SEARCHES = re.compile(r"search|find|query|grep|lookup|retriev", re.IGNORECASE)
-_WRITES = re.compile(r"write|edit|save|update|create|delete|patch|insert|append|send|(?:^|_)(?:set|add|put)_", re.I)
+_SEARCHES = re.compile(r"(?<!re)search|grep|retriev", re.IGNORECASE)
+_LOOKS_UP = re.compile(r"find(?!ing)|query|lookup", re.IGNORECASE)
+_WRITES = re.compile(
+    r"write|(?<!cr)edit|replace|save|update|create|delete|patch|insert|append|send|(?:^|_)(?:set|add|put)_", re.I
+)
 
 
 def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> str:
@@ -65,7 +76,7 @@ def fingerprint(arguments: str, result: str | None, *, failed: bool = False) -> 
         flags += _CARRIES_CONTENT
     if len(result) > _MAX_CHARS:
         return f"{flags}:{call}:{_whole(result)}:"
-    lines = _lines(_without_echo(result, arguments, refused))
+    lines = _lines(_without_labelled(_without_echo(result, arguments, refused), refused))
     distinct = set(lines)
     if sum(map(len, distinct)) <= _BRIEF_BYTES:
         flags += _BRIEF if distinct - {b"null", b"None"} else _EMPTY
@@ -90,21 +101,39 @@ def _unescape(text: str) -> str:
 
 
 def _without_echo(result: str, arguments: str, refused: bool) -> str:
-    """Take out a query that the result quotes, and from a refusal any argument."""
+    """Take out a query that the result quotes and the scores that depend on it, and from a refusal any argument."""
     if len(result) <= 2 * _OPENING_CHARS:
         result = _unescape(result)
+    is_query = bool(_QUERY.search(arguments, 0, _OPENING_CHARS))
+    if is_query and _SCORE.search(result, 0, 1000):
+        result = _SCORE.sub("", result)
     opening = result[:_OPENING_CHARS]
     for value in map("".join, _ARGUMENT.findall(_unescape(arguments[:1000])) or [(arguments,)]):
         before, echo, after = opening.partition(value) if value else ("", "", "")
-        if echo and (refused or (" " in value and after[:1] in _AFTER_A_QUOTE)):
+        if value.isdigit() and _IN_AN_ID_OR_CLOCK.match(opening, len(before)):
+            continue
+        quoted = after[:1] in _AFTER_A_QUOTE or before.endswith(" for ")
+        if echo and (refused or (quoted and (is_query or " " in value))):
             opening = before + after
-    return opening + result[_OPENING_CHARS:]
+    return _LINE_RANGE.sub("", opening, 1) + result[_OPENING_CHARS:]
+
+
+def _without_labelled(text: str, refused: bool) -> str:
+    """Take request ids and timings out of a short message, and out of the ends of a JSON object."""
+    if len(text) <= 2 * _OPENING_CHARS:
+        return _LABELLED.sub("", _ID_OF_A_REFUSAL.sub("", " " + text) if refused else text)
+    if text[0] != "{":
+        return text
+    head, body, tail = text[:_OPENING_CHARS], text[_OPENING_CHARS:-_OPENING_CHARS], text[-_OPENING_CHARS:]
+    return _LABELLED.sub("", head) + body + _LABELLED.sub("", tail)
 
 
 def _lines(text: str) -> list[bytes]:
-    """Lines, or the records of a JSON list, with nothing in them that changes by itself."""
-    if len(text) <= 2 * _OPENING_CHARS:  # a short message; in a long one, an id names a record
-        text = _LABELLED.sub("", " " + text)
+    """Lines, the items of a JSON list or the sentences of a paragraph, with nothing in them that changes by itself."""
+    if text.startswith('["'):
+        text = text[1:-1].replace('",', "\n")
+    elif "\n" not in text and not text.startswith(("{", "[")):
+        text = f"{text} ".replace(". ", "\n").replace("。", "\n")
     *parts, last = _VOLATILE.split(text)
     text = "".join([part.rstrip(string.ascii_letters) for part in parts]) + last
     text = _RANK.sub("\n", "\n" + text.replace("\\n", "\n")).replace("},", "\n").replace("[{", "\n").replace("}]", "\n")
@@ -112,9 +141,9 @@ def _lines(text: str) -> list[bytes]:
 
 
 @lru_cache(maxsize=256)
-def _purpose(tool: str) -> tuple[bool, bool]:
-    """Whether its name says that a tool searches, and that it writes."""
-    return bool(_SEARCHES.search(tool)), bool(_WRITES.search(tool))
+def _purpose(tool: str) -> re.Pattern[str] | None:
+    """What its name says that a tool does."""
+    return next((purpose for purpose in (_WRITES, _SEARCHES, _LOOKS_UP) if purpose.search(tool)), None)
 
 
 class Novelty:
@@ -145,12 +174,12 @@ class Novelty:
         lines = [sample[start : start + 6] for start in range(0, len(sample), 6)]
         # The same call with another result shows a change, even one that the sample misses.
         known = result in self._results or (not repeated and self._has_seen(lines))
-        wrote = not repeated and _is_write(tool, flags, known)
-        if changed or wrote:
+        changed |= not repeated and _may_have_written(tool, flags, known)
+        if changed:
             self._forget_results()
         self._remember(result, lines)
-        answered = not repeated and _BRIEF in flags and not refused
-        return changed or wrote or answered or not known
+        answered = not repeated and _BRIEF in flags and not refused and _purpose(tool) is not _SEARCHES
+        return changed or answered or not known
 
     def _has_seen(self, lines: list[str]) -> bool:
         """Hashes above the end of an earlier sample may have been in that result, so they prove nothing."""
@@ -172,10 +201,10 @@ class Novelty:
         self._lines.clear()
 
 
-def _is_write(tool: str, flags: str, known: bool) -> bool:
-    searches, writes = _purpose(tool)
-    if searches and not writes:
+def _may_have_written(tool: str, flags: str, known: bool) -> bool:
+    if _purpose(tool) in (_SEARCHES, _LOOKS_UP):
         return False
+    sent_content = _purpose(tool) is _WRITES or _CARRIES_CONTENT in flags
     if _REFUSED in flags:  # the words may be in what it shows afterwards, such as the edited code or a test's output
-        return (writes or _CARRIES_CONTENT in flags) and (_CONFIRMED in flags or not known)
-    return writes or _CARRIES_CONTENT in flags or _EMPTY in flags or _CONFIRMED in flags
+        return _CONFIRMED in flags or (sent_content and not known)
+    return sent_content or _EMPTY in flags or _CONFIRMED in flags or (_BRIEF in flags and known)

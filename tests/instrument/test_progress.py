@@ -53,6 +53,30 @@ STUCK = {
     "a refused write": [("write", {"text": page(n)}, "The patch does not apply") for n in FOUR],
     "a job that stands still": [("job", {}, f'{{"done": 40, "time": {1790000000 + n}}}') for n in FOUR],
     "parts of a long file": [("read", {"from": n}, page("log", 100 if n else 400, 50 * n)) for n in FOUR],
+    "scores and timings that follow the query": [
+        (
+            "ask",
+            {"query": query},
+            json.dumps(
+                {
+                    "query": query,
+                    "took": n,
+                    "hits": [{"text": line, "score": 0.1 * n} for line in page("shop", 12).splitlines()],
+                }
+            ),
+        )
+        for n, query in enumerate(WORDS)
+    ],
+    "a query with no spaces, quoted": [("ask", {"q": f"价格{n}"}, f"“价格{n}”\n{page('shop')}") for n in "甲乙丙丁"],
+    "a query in a heading": [("ask", {"q": query}, f"Hits for {query} (10)\n{page('shop')}") for query in WORDS],
+    "fewer sentences": [("ask", {"n": n}, page("shop", 8 - n).replace("\n", ". ") + ".") for n in FOUR],
+    "fewer strings": [("ask", {"n": n}, json.dumps(page("shop", 8 - n).splitlines())) for n in FOUR],
+    "parts under a heading": [("read", {"n": n}, f"Lines {n}-20\n{page('log', 20 - n, n)}") for n in FOUR],
+    "a search refused in Finnish": [("search", {"q": query}, "Ei tuloksia") for query in WORDS],
+    "a status line": [("ask", {"q": query}, "429 Too Many Requests") for query in WORDS],
+    "an exception's name": [("ask", {"q": query}, "KeyError: 'price'") for query in WORDS],
+    "an argument's digits in a clock": [("pay", {"id": 12}, f"Error: busy at 10:1{n}:00") for n in FOUR],
+    "a short id in an error": [("pay", {}, f"Error: busy [abcde{n}]") for n in FOUR],
     "the same records": [
         ("ask", {"q": query}, json.dumps([{"title": line} for line in page("shop", 8 - n).splitlines()]))
         for n, query in enumerate(WORDS)
@@ -71,6 +95,13 @@ HEALTHY = {
     "writes with no error": [("store", {"id": n}, '{"error": null, "ok": true}') for n in FOUR],
     "writes confirmed in Japanese": [("put", {"id": n}, "保存しました") for n in FOUR],
     "equal values for different questions": [("weather", {"city": city}, "mild") for city in "abcd"],
+    "a confirmation that denies something": [("act", {"id": n}, "Saved. No conflicts.") for n in FOUR],
+    "no errors, in Russian": [("act", {"id": n}, "Готово, ошибок нет") for n in FOUR],
+    "quiet tools named like searches": [("search_replace", {"n": n}, "") for n in (0, 1)]
+    + [("log_finding", {"n": n}, "") for n in (0, 1)],
+    "records that differ by id": [("get", {"id": n}, f'{{"order_id": {n}, "note": "{page("a", 3)}"}}') for n in FOUR],
+    "a count of bytes": [("job", {}, f"copied {10**9 + n} bytes") for n in FOUR],
+    "a countdown": [("job", {}, f"{90 - n} seconds left") for n in FOUR],
     "huge results": [("dump", {"n": n}, f"{page('log', 2000)}{n}{page('log', 2000)}") for n in FOUR],
     "no result recorded": [("ask", {}, None)] * 4,
 }
@@ -90,6 +121,12 @@ def test_after_an_edit_it_is_fair_to_look_again_once():
     checks = [("lint", {}, "All clean"), ("test", {}, page("report"))]
     edit = ("edit", {"text": "x = 1"}, "ok")
     assert news([*checks, edit, *checks, *checks, edit]) == "+++++---"
+
+
+def test_the_same_short_answer_to_new_arguments_may_acknowledge_an_edit():
+    edits = [("change", {"n": n}, "1 line") for n in range(2)]
+    check = ("test", {}, page("report"))
+    assert news([edits[0], check, edits[1], check, check]) == "++++-"
 
 
 def test_a_refused_call_that_now_works_is_news():

@@ -9,6 +9,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from spinwatch._progress import Novelty
 from spinwatch_queries import units
@@ -79,7 +80,9 @@ def _follows_an_answer(run: Run, call: Span) -> bool:
 def _is_one_request(run: Run, stretch: list[Span]) -> bool:
     """Tools asked for in one reply are one decision: the model saw none of their results in between."""
     call = run.call_behind.get(stretch[0].span_id)
-    return call is not None and call is run.call_behind.get(stretch[-1].span_id) and len(call.requested_tools) > 1
+    if not call or call is not run.call_behind.get(stretch[-1].span_id):
+        return False
+    return len(call.requested_tools) > 1 or any(b.start_ns < a.end_ns for a, b in pairwise(stretch))
 
 
 def _diagnose(run: Run, stretch: list[Span]) -> Diagnosis:

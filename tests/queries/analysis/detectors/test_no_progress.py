@@ -70,3 +70,12 @@ def test_unrecorded_results_are_a_blind_spot():
     summary = script.summary()
     assert not summary.findings
     assert "Progress was not checked on 5 tool steps with no recorded result." in summary.blind_spots
+
+
+def test_parallel_steps_are_one_decision_even_if_the_reply_was_not_recorded():
+    script = Script()
+    script.call()
+    for n in range(5):
+        script.now = 2
+        script.tool("fetch", "403 Forbidden", f'{{"page": {n}}}')
+    assert not script.findings(KIND)
