@@ -152,7 +152,7 @@ def _is_edit(old: list[str], new: list[str], index: int, retried: bool) -> bool:
         return bool(kept) or any(segment[0] in (TOOLS, SYSTEM) for segment in new[:index])
     if not kept:
         return False
-    if len(new) > len(old) and old[-1] in kept and ASSISTANT in (s[0] for s in new[new.index(old[-1], index) + 1 :]):
+    if old[-1] in kept and ASSISTANT in (s[0] for s in new[new.index(old[-1], index) + 1 :]):
         return True  # it goes on from where the earlier prompt ended
     if len(new) == len(old) and old[-1] not in kept:
         return False  # the same examples before another question

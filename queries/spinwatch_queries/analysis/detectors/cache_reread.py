@@ -157,7 +157,8 @@ def _cause(call: Span, link: Link, changed: tuple[str, str]) -> str:
     if expired and rules.strict:  # whatever else changed, the cache was already gone
         return "expired"
     if link.edit is not None:
-        roles = {segment[:1] for segment in changed}
+        in_head = all(segment[0] in _EDITS for segment in earlier.segments.split()[: link.edit])
+        roles = {segment[:1] for segment in changed if in_head}
         return next((cause for role, cause in _EDITS.items() if role in roles), "messages_changed")
     if call.settings_hash != earlier.settings_hash and call.scope == earlier.scope:
         return "settings_changed"

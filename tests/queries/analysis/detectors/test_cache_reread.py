@@ -20,6 +20,7 @@ def warmed(**fields):
         (f"T2 S U {history(3)}", {}, "tools_changed", 0),
         (f"T S2 U {history(3)}", {}, "system_changed", 1),
         ("T S U A0 Rshort A1 R1 A2 R2", {}, "messages_changed", 4),
+        ("T S U A0 R0 Swarning A1 R1 A2 R2", {}, "messages_changed", 5),
         (f"T S U {history(3)}", {"model": "other"}, "model_changed", None),
         (f"T S U {history(3)}", {"settings_hash": "x"}, "settings_changed", None),
         (f"T S U {history(3)}", {"cache_miss_reason": "reasoning_effort_changed"}, "settings_changed", None),
@@ -189,3 +190,10 @@ def test_waste(fields, usd, seconds, estimated):
     script.call(f"T S2 U {history(3)}", 25_000, 0, seconds=12, **fields)
     [finding] = script.findings(KIND)
     assert (finding.wasted_usd, finding.wasted_seconds, finding.estimated) == pytest.approx((usd, seconds, estimated))
+
+
+def test_a_short_window_that_slides():
+    script = Script()
+    script.call("S U1 A1 U2", 20_000, 0)
+    script.call("S U2 A2 U3", 20_000, 1000)
+    assert script.causes(KIND) == ["messages_changed"]
