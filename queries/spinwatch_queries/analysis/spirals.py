@@ -90,8 +90,15 @@ def _settles(run: Run, rejected: Attempt, call: Span) -> bool:
     if run.asked_for_tools(call):
         refused = {step.subject for step in run.steps_of.get(rejected.call.span_id, ())}
         return any(step.subject in refused and not step.error for step in run.steps_of.get(call.span_id, ()))
-    is_side_call = bool(call.segments) and call.span_id not in run.links
-    return not guards and not is_side_call
+    return not guards and not _is_side_call(run, rejected, call)
+
+
+def _is_side_call(run: Run, rejected: Attempt, call: Span) -> bool:
+    """Where a second model judges the first, the verdicts follow its calls, and the first one's come in between."""
+    link = run.links.get(call.span_id)
+    if call.model != rejected.call.model:
+        return not link or link.earlier is not rejected.call
+    return bool(call.segments) and not link
 
 
 def _has_moved_on(run: Run, rejected: Attempt) -> bool:

@@ -111,3 +111,12 @@ def test_guards_with_no_model_calls_are_a_blind_spot():
     summary = script.summary()
     assert not summary.findings
     assert "no model calls" in summary.blind_spots[0]
+
+
+def test_a_guard_that_asks_another_model_outside_its_span():
+    script = Script()
+    for verdict in ("reject", "reject", "reject", "pass"):
+        script.call(tokens=3000)
+        script.call(tokens=500, model="judge")
+        script.guard("judge", verdict)
+    assert script.causes(KIND) == ["accepted"]
