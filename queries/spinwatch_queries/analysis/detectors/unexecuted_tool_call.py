@@ -18,7 +18,7 @@ TITLE = "Tool call never run"
 # Matching keys rather than parsing finds a call at any depth, inside a JSON string, and in JSON that was cut short.
 _NAMED = re.compile(r"""["'](name|tool|tool_name|function|action)\\*["']\s*:\s*\\*["']([\w.-]+)\\*["']""")
 _KEYED = re.compile(r"""["']([\w.-]+)\\*["']\s*:\s*\{""")
-_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|input)\\*["']\s*:""")
+_ARGUMENTS = re.compile(r"""["']\w*(?:arguments|args|parameters|params|input)\\*["']\s*:""")
 
 
 def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
@@ -66,7 +66,8 @@ def _written_calls(call: Span, used: set[str]) -> list[str]:
     written = [name for key, name in _NAMED.findall(call.output) if key != "name" or has_arguments]
     if call.output.lstrip("` \njson").startswith("{"):
         written += _KEYED.findall(call.output)
-    return [name for name in dict.fromkeys(written) if name in known]
+    # With no arguments in sight, the name of a tool that did run is more likely a report of that.
+    return [name for name in dict.fromkeys(written) if name in known and (has_arguments or name not in used)]
 
 
 def _was_ignored(run: Run, call: Span) -> bool:

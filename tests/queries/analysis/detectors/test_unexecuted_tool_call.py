@@ -51,3 +51,10 @@ def test_a_written_call_that_the_agent_parsed_and_ran():
     script.tool("search")
     script.call("S U A U2")
     assert not script.end().findings(KIND)
+
+
+def test_an_answer_that_lists_the_tools_it_used():
+    script = Script()
+    script.turn("search")
+    script.call(output='{"answer": 42, "steps": [{"tool": "search"}]}', offered_tools=("search",))
+    assert not script.end().findings(KIND)
