@@ -119,7 +119,8 @@ class _Thread:
             names.LONG_CACHE_WRITE_TOKENS: writes.ephemeral_1h_input_tokens,
             names.CACHE_REQUESTED: True if read or written else None,
             names.CACHE_TTL_SECONDS: self.cache_ttl,
-            names.USAGE_PARTIAL: not final,  # a line written before the stream ended has a placeholder for its output
+            # A line written before the stream ended has a placeholder for its output.
+            names.USAGE_PARTIAL: not final or usage.leaves_out_work,
             names.SERVICE_TIER: "fast" if usage.speed == "fast" else usage.service_tier,
         }
 

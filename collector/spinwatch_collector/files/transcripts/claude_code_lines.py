@@ -14,6 +14,10 @@ class CacheWrites(msgspec.Struct):
     ephemeral_1h_input_tokens: Tokens | None = None
 
 
+class _Iteration(msgspec.Struct):
+    type: str = "message"
+
+
 class Usage(msgspec.Struct):
     input_tokens: Tokens | None = None  # leaves out cache reads and writes
     output_tokens: Tokens | None = None
@@ -22,6 +26,12 @@ class Usage(msgspec.Struct):
     cache_creation: CacheWrites | None = None
     speed: str | None = None
     service_tier: str | None = None
+    iterations: list[_Iteration] | None = None
+
+    @property
+    def leaves_out_work(self) -> bool:
+        """An advisor's turn or a compaction within the call is billed, but is not in these counts."""
+        return any(iteration.type != "message" for iteration in self.iterations or ())
 
 
 class Block(msgspec.Struct):

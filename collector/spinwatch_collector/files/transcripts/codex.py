@@ -29,6 +29,8 @@ _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compact
 _EVENTS = ("token_count", "user_message", "task_started", "turn_aborted", "error", "stream_error")
 _ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # UUID version 7 sorts by time
 _EXIT_CODE = re.compile(r'^(?:Process exited with code|Exit code:) (-?\d+)|"metadata": ?\{"exit_code": ?(-?\d+)', re.M)
+# A random id that would make every result look new. While the process runs, asking again is waiting, so it stays.
+_CHUNK_ID = re.compile(r"\AChunk ID: \w+\n(?=.*\nProcess exited)")
 _DENIAL = re.compile(r".{0,200}?(?:rejected by user|rejected: blocked by policy|rejected due to unacceptable risk)")
 
 
@@ -190,7 +192,7 @@ class _Rollout:
             conversation.heard(line.time_ns)
 
     def _tool_result(self, line: _Line) -> None:
-        call_id, result = line.payload.call_id or "", text_of(line.payload.output)
+        call_id, result = line.payload.call_id or "", _CHUNK_ID.sub("", text_of(line.payload.output))
         exit_code, denied = _EXIT_CODE.search(result), _DENIAL.match(result)
         failed = (exit_code[1] or exit_code[2]) != "0" if exit_code else bool(denied)
         self.conversation.tool_result(call_id, line.time_ns, result, failed=failed)
