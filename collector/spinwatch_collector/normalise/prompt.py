@@ -8,7 +8,7 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 from spinwatch import _attributes as names
-from spinwatch._segments import ASSISTANT, SYSTEM, TOOLS, DeliveredResult, delivered_result, segment_id
+from spinwatch._segments import ASSISTANT, SYSTEM, TOOLS, DeliveredResult, delivered_result, digest, segment_id
 from spinwatch_collector import json_text
 from spinwatch_collector.dialects._draft import INPUT_MESSAGES, SYSTEM_INSTRUCTIONS, TOOL_DEFINITIONS, Draft
 from spinwatch_collector.normalise.fields import finish_reason
@@ -19,6 +19,7 @@ from spinwatch_queries.span import Span, Text
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _CACHE_MARKER = re.compile(rb'"(?:cache_control|cacheControl|cachePoint)"\s*:\s*\{([^{}]{0,200})\}')
 _REMEMBERED_SEGMENTS = 50_000
+_CACHE_SETTINGS = ("gen_ai.request.reasoning.level", "gen_ai.request.tool_choice", "gen_ai.output.type")
 
 
 class NewTexts:
@@ -58,6 +59,8 @@ def read_prompt(span: Span, draft: Draft, texts: NewTexts) -> None:
     span.tools_known = draft.take(names.OFFERED_TOOLS) is not None
     for name in (names.DELIVERED_RESULTS, names.CACHE_REQUESTED, names.CACHE_TTL_SECONDS):
         draft.take(name)
+    if not span.settings_hash and any(settings := [draft.values.get(name) for name in _CACHE_SETTINGS]):
+        span.settings_hash = digest(json_text.encode(settings))
     if draft.take(names.SEGMENTS) is None:
         _derive_segments(span, draft, texts)
 

@@ -79,3 +79,16 @@ def test_a_reply_gives_its_text_and_calls_but_not_its_thinking():
     assert (span.output, span.finish_reason) == ("Looking.", "tool_calls")
     assert span.requested_tools == (RequestedTool("c1", "find"),)
     assert "hmm" in span.attributes
+
+
+def test_settings_that_lose_a_cache_are_hashed_and_others_are_not():
+    plain, warm, low, high = (
+        row(CHAT | settings).settings_hash
+        for settings in (
+            {},
+            {"gen_ai.request.temperature": 1.0},
+            {"gen_ai.request.reasoning.level": "low"},
+            {"gen_ai.request.reasoning.level": "high"},
+        )
+    )
+    assert plain == warm == "" and len({plain, low, high}) == 3
