@@ -1,24 +1,26 @@
-"""Runs and findings for a terminal."""
+"""Runs, findings and tables for a terminal."""
 
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import zip_longest
 
 import msgspec
+from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
 
 from spinwatch_queries import units
 from spinwatch_queries.summary import Finding, RunSummary
 
 SHORT_ID = 8
 FINDINGS_PER_FIX = 3
+MAX_CELL_CHARS = 200
+MAX_AGENT_CHARS = 24
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-console = Console(markup=False, emoji=False, highlight=False)
+_console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def plain(text: str) -> str:
@@ -30,36 +32,51 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
+def print_line(text: str, style: str = "", lead: str = "") -> None:
+    """Wrapped under its `lead` on a terminal. In a pipe or a log it stays one line, for grep."""
+    line = plain(re.sub(r"\s*\n\s*", " ", text))
+    if _console.is_terminal:
+        lines = textwrap.wrap(line, max(20, _console.width - len(lead)), break_long_words=False, break_on_hyphens=False)
+        line = f"\n{' ' * len(lead)}".join(lines)
+    _console.print((lead + line).rstrip(), style=style)
+
+
+def print_table(
+    headers: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int], notes: Sequence[str] = ()
+) -> None:
+    """`numeric` lists the columns to align right, and each of `notes` goes under its row.
+
+    Rich's tables take seconds for thousands of rows, and squeeze ids to fit.
+    """
+    right = [column in numeric for column in range(len(headers))]
+    cells = [[_cell(text, MAX_CELL_CHARS) for text in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    header, *lines = ("  ".join(map(_padded, row, widths, right)).rstrip() for row in cells)
+    _console.print(header, style="dim")
+    for line, note in zip_longest(lines, notes):
+        print(line)
+        if note:
+            print_line(note, "yellow", "  ")
+
+
 def print_runs(runs: Sequence[RunSummary]) -> None:
     """One line per run, and under it the verdict."""
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for title in ("Run", "Started", "Agent"):
-        table.add_column(title, no_wrap=True, max_width=24)
-    for title in ("Calls", "Cost", "Wasted"):
-        table.add_column(title, justify="right", no_wrap=True)
-    for run in runs:
-        wasted = waste(run) if run.findings else ""
-        table.add_row(run.run_id[:SHORT_ID], _started(run), _agent(run), f"{run.llm_calls:,}", cost(run), wasted)
-    header, *lines = console.render_lines(table, console.options.update(width=200), pad=False)
-    for line, verdict in zip([header, *lines], ["", *(run.verdict for run in runs)], strict=True):
-        console.print(Text.assemble(*((part.text, part.style or "") for part in line)), soft_wrap=True)
-        if verdict:
-            _print_indented(verdict, "yellow")
+    headers = ["Run", "Started", "Agent", "Calls", "Cost", "Wasted"]
+    print_table(headers, [_row(run) for run in runs], numeric=[3, 4, 5], notes=[run.verdict for run in runs])
 
 
 def print_run(run: RunSummary) -> None:
     """The verdict and the fix first, then the totals and each finding."""
-    console.print(f"{_agent(run)}  {run.run_id}", style="bold", soft_wrap=True)
-    console.print(plain(run.verdict) or "Nothing wasteful was found.", style="yellow" if run.findings else "green")
+    print_line(f"{_agent(run)}  {run.run_id}", "bold")
+    print_line(run.verdict or "Nothing wasteful was found.", "yellow" if run.findings else "green")
     if run.fix:
-        console.print(f"Fix: {plain(run.fix)}")
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="dim", no_wrap=True)
-    facts.add_column(overflow="fold")
-    for name, value in _facts(run).items():
-        if value:
-            facts.add_row(name, plain(value))
-    console.print(Padding(facts, (1, 0, 0, 0), expand=False))
+        print_line(run.fix, lead="Fix: ")
+    print()
+    facts = [(name, value) for name, value in _facts(run).items() if value]
+    facts += [("Not checked", blind_spot) for blind_spot in run.blind_spots]
+    width = max(len(name) for name, _ in facts) + 2
+    for name, value in facts:
+        print_line(value, lead=name.ljust(width))
     same_fix: dict[str, list[Finding]] = {}
     for finding in run.findings:
         same_fix.setdefault(finding.fingerprint, []).append(finding)
@@ -71,13 +88,18 @@ def cost(run: RunSummary) -> str:
     return ("≥ " if run.cost_is_lower_bound and run.cost_usd is not None else "") + units.usd(run.cost_usd)
 
 
-def waste(wasteful: RunSummary | Finding) -> str:
-    parts = [
-        wasteful.wasted_usd and units.usd(wasteful.wasted_usd),
-        wasteful.wasted_seconds and units.seconds(wasteful.wasted_seconds),
-        wasteful.wasted_tokens and f"{units.tokens(wasteful.wasted_tokens)} tokens",
-    ]
+def amounts(usd: float | None, seconds: float | None, tokens: int | None) -> str:
+    parts = [usd and units.usd(usd), seconds and units.seconds(seconds), tokens and f"{units.tokens(tokens)} tokens"]
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _waste(wasteful: RunSummary | Finding) -> str:
+    return amounts(wasteful.wasted_usd, wasteful.wasted_seconds, wasteful.wasted_tokens)
+
+
+def _row(run: RunSummary) -> list[str]:
+    agent, wasted = _cell(_agent(run), MAX_AGENT_CHARS), _waste(run) if run.findings else ""
+    return [run.run_id[:SHORT_ID], _started(run), agent, f"{run.llm_calls:,}", cost(run), wasted]
 
 
 def _facts(run: RunSummary) -> dict[str, str]:
@@ -94,30 +116,36 @@ def _facts(run: RunSummary) -> dict[str, str]:
         "Tokens": f"{units.tokens(run.input_tokens)} in ({units.tokens(run.cache_read_tokens)} cached), "
         f"{units.tokens(run.output_tokens)} out",
         "Cost": cost(run) + (f" ({'; '.join(gaps)})" if gaps else ""),
-        "Wasted": waste(run),
+        "Wasted": _waste(run),
         "Stopped by": run.stopped_by,
-        "Not checked": "\n".join(run.blind_spots),
     }
 
 
 def _print_findings(findings: list[Finding]) -> None:
     first = findings[0]
     title = f"{first.kind} ({first.cause})" if first.cause else first.kind
-    console.print(f"\n{plain(title)}" + (f", {len(findings):,} times" if len(findings) > 1 else ""), style="bold")
+    print()
+    print_line(title + (f", {len(findings):,} times" if len(findings) > 1 else ""), "bold")
     for finding in findings[:FINDINGS_PER_FIX]:
-        wasted = waste(finding) and f" Wasted: {'about ' if finding.estimated else ''}{waste(finding)}."
-        _print_indented(finding.summary + wasted)
+        wasted = _waste(finding) and f" Wasted: {'about ' if finding.estimated else ''}{_waste(finding)}."
+        print_line(finding.summary + wasted, lead="  ")
     if len(findings) > FINDINGS_PER_FIX:
-        _print_indented(f"and {len(findings) - FINDINGS_PER_FIX:,} more (--json lists all)", "dim")
-    _print_indented(f"Fix: {first.fix}")
+        print_line(f"and {len(findings) - FINDINGS_PER_FIX:,} more (--json lists all)", "dim", "  ")
+    print_line(first.fix, lead="  Fix: ")
 
 
-def _print_indented(text: str, style: str = "") -> None:
-    console.print(Padding(Text(plain(text), style), (0, 0, 0, 2), expand=False))
+def _cell(text: str, most_chars: int) -> str:
+    line = plain(" ".join(text.split()))
+    return line if len(line) <= most_chars else f"{line[: most_chars - 1]}…"
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if right else text + padding
 
 
 def _agent(run: RunSummary) -> str:
-    return " ".join(plain(f"{run.agent or 'unnamed'} {run.version}").split())
+    return f"{run.agent or 'unnamed'} {run.version}".strip()
 
 
 def _started(run: RunSummary) -> str:

@@ -7,7 +7,6 @@ from spinwatch_collector import report
 from spinwatch_collector.access import AsJson, ClickHouse, ConfigFile, Data, Url, connect
 from spinwatch_collector.config import load_config
 from spinwatch_collector.operations import Services, operation
-from spinwatch_collector.tables import print_table
 from spinwatch_queries.alerts import book, preview, rules, status
 
 PREVIEWED_ALERTS = 20
@@ -52,7 +51,7 @@ def list_command(
     elif not found:
         print("No rules yet. Add [[alerts]] to spinwatch.toml, or create one on the dashboard's Alerts page.")
     else:
-        print_table(
+        report.print_table(
             ["Rule", "From", "Health", "Evaluated", "Firing", "Pending", "Notifies"],
             [_rule_row(rule) for rule in found],
             numeric=[4, 5],
@@ -88,7 +87,7 @@ def preview_command(
             [_when(alert.fired_us), alert.state, alert.run_id[: report.SHORT_ID], alert.summary or alert.details]
             for alert in shown
         ]
-        print_table(["Fired", "Now", "Run", "Alert"], rows, numeric=[])
+        report.print_table(["Fired", "Now", "Run", "Alert"], rows, numeric=[])
     if more := len(outcome.alerts) - len(shown):
         print(f"And {more:,} more; --json lists all.")
 

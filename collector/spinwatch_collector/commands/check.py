@@ -86,7 +86,7 @@ def _print_report(runs: list[RunSummary], loading: Loading) -> None:
 def _print_outcome(failures: list[str], unsure: int, *, to_stderr: bool) -> None:
     caveat = f" The cost of {units.count(unsure, 'run')} is a lower bound." if unsure else ""
     for line in [f"FAILED {failure}" for failure in failures] or [f"Passed.{caveat}"]:
-        print(report.plain(line), file=sys.stderr if to_stderr else sys.stdout)
+        print(report.plain(line).replace("\n", " "), file=sys.stderr if to_stderr else sys.stdout)
 
 
 def _name(run: RunSummary) -> str:

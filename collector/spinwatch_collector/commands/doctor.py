@@ -53,9 +53,9 @@ def doctor(url: Url = None, config: ConfigFile = None) -> None:
     """Check the path from an agent in this shell to the dashboard, and say what to mend."""
     try:
         for label, text in _examine(Remote(url or DEFAULT_URL, load_config(config))):
-            print(f"{label:5} {report.plain(text)}", flush=True)
+            report.print_line(text, lead=f"{label:6}")
     except UserError as problem:
-        print(f"{'mend':5} {report.plain(str(problem))}")
+        report.print_line(str(problem), lead="mend  ")
         raise typer.Exit(1) from None
 
 

@@ -6,7 +6,6 @@ import typer
 from spinwatch_collector import report
 from spinwatch_collector.access import AsJson, ClickHouse, ConfigFile, Data, Url, connect
 from spinwatch_collector.operations import Services, operation
-from spinwatch_collector.tables import print_table
 from spinwatch_queries import units
 from spinwatch_queries.user_sql import reader
 
@@ -33,7 +32,7 @@ def sql(
     if as_json:
         report.print_json(result.records())
     else:
-        print_table(
+        report.print_table(
             [column.name for column in result.columns],
             [[reader.as_text(value) for value in row] for row in result.rows],
             numeric=[index for index, column in enumerate(result.columns) if column.is_number],

@@ -17,7 +17,7 @@ class Overview:
     def __init__(self, runs: Iterable[RunSummary]) -> None:
         self.runs = self._flagged = self._calls = self._wasted_tokens = 0
         self._cost: float | None = None
-        self._wasted_usd = 0.0
+        self._wasted_usd = self._wasted_seconds = 0.0
         self._lower_bound = False
         self._unpriced: set[str] = set()
         self._findings: Counter[str] = Counter()
@@ -35,13 +35,14 @@ class Overview:
         if run.findings:
             self._flagged += 1
             self._wasted_usd += run.wasted_usd or 0
+            self._wasted_seconds += run.wasted_seconds or 0
             self._wasted_tokens += run.wasted_tokens or 0
             self._findings.update(finding.kind for finding in run.findings)
             self.worst = sorted([*self.worst, run], key=_waste, reverse=True)[:WORST_RUNS]
 
     def print_totals(self, tally: Tally) -> None:
         for line in (_files(tally), self._spend(), self._waste()) if self.runs else (_files(tally), "No agent runs."):
-            report.console.print(report.plain(line), soft_wrap=True)
+            report.print_line(line)
 
     def _spend(self) -> str:
         bound = "at least " if self._lower_bound and self._cost is not None else ""
@@ -53,9 +54,8 @@ class Overview:
         if not self._flagged:
             return "No findings."
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self._findings.most_common())
-        amounts = [units.usd(self._wasted_usd)] if self._wasted_usd else []
-        amounts += [f"{units.tokens(self._wasted_tokens)} tokens"] if self._wasted_tokens else []
-        wasted = f" Wasted: {', '.join(amounts)}." if amounts else ""
+        amounts = report.amounts(self._wasted_usd, self._wasted_seconds, self._wasted_tokens)
+        wasted = f" Wasted: {amounts}." if amounts else ""
         return f"Findings in {units.count(self._flagged, 'run')}: {kinds}.{wasted}"
 
 

@@ -60,7 +60,7 @@ def entries(store: Store, file_rules: Sequence[Rule]) -> list[Entry]:
 def find(store: Store, file_rules: Sequence[Rule], name: str) -> Entry:
     known = {entry.rule.name: entry for entry in entries(store, file_rules)}
     if name not in known:
-        raise UserError(f'No rule is named "{name}". ' + (f"There are: {', '.join(known)}." if known else ""))
+        raise UserError(f'No rule is named "{name}".' + (f" There are: {', '.join(known)}." if known else ""))
     return known[name]
 
 
