@@ -28,4 +28,6 @@ def server_url(data: Path | None, clickhouse: str | None, config: Config) -> str
 def open_services(folder: Path, clickhouse: str | None, config: Config) -> Iterator[Services]:
     opening = open_server(clickhouse, config.cluster) if clickhouse else open_embedded(folder)
     with opening as store, Analyser(store, config.analysis) as analyser:
+        if not clickhouse:  # after a crash, the address left here may have passed to another store's collector
+            (folder / ADDRESS_FILE).unlink(missing_ok=True)
         yield Services(store, config, analyser)

@@ -1,14 +1,15 @@
 """Open a store: embedded in a folder, or on a ClickHouse server."""
 
 import fcntl
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
@@ -24,28 +25,23 @@ DATABASE = "spinwatch"
 @contextmanager
 def open_embedded(folder: Path) -> Iterator[Store]:
     """chDB allows a process one open folder at a time."""
-    connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(folder / "clickhouse"))
-    with _locked(folder), _private_temp(folder / "tmp"), closing(connect()) as engine:
-        engine.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
-        with closing(Store(lambda: connect(database=DATABASE, settings=dict(SETTINGS)))) as store:
+    _require_plain_path(folder)
+    connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(folder.absolute() / "clickhouse"))
+    with _locked(folder), _private_temp(folder / "spinwatch-tmp"), ExitStack() as stack:
+        try:
+            stack.enter_context(closing(connect())).command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+            store = stack.enter_context(closing(Store(lambda: connect(database=DATABASE, settings=dict(SETTINGS)))))
             migrate(store)
-            yield store
+        except DatabaseError as error:
+            raise UserError(f"Cannot open the store in {folder}: {root_cause(error)}") from None
+        yield store
 
 
 @contextmanager
 def open_server(url: str, cluster: str = "") -> Iterator[Store]:
     """`url` is http(s)://USER:PASSWORD@HOST:PORT/DATABASE; its query holds clickhouse-connect options."""
-    parts = urlsplit(url)
+    parts, database = _split(url)
     address = parts.netloc.rpartition("@")[2]  # for messages, which must not show the password
-    database = parts.path.strip("/") or DATABASE
-    if not (
-        parts.scheme in ("http", "https")
-        and re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", address)
-        and re.fullmatch(r"[\w-]+", database)
-    ):
-        raise UserError(
-            "A ClickHouse URL looks like https://USER:PASSWORD@HOST:8443/DATABASE, with the password percent-encoded."
-        )
     connect = partial(
         clickhouse_connect.get_client,
         dsn=parts._replace(path="").geturl(),
@@ -67,12 +63,36 @@ def open_server(url: str, cluster: str = "") -> Iterator[Store]:
         yield store
 
 
+def _split(url: str) -> tuple[SplitResult, str]:
+    """The URL's parts and its database."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        database = parts.path.strip("/") or DATABASE
+        if (
+            parts.scheme in ("http", "https")
+            and re.fullmatch(r"[\w.:-]+", parts.hostname or "")
+            and parts.port != 0  # reading it checks it
+            and re.fullmatch(r"[\w-]+", database)
+        ):
+            return parts, database
+    raise UserError(
+        "A ClickHouse URL looks like https://USER:PASSWORD@HOST:8443/DATABASE, with the password percent-encoded."
+    )
+
+
+def _require_plain_path(folder: Path) -> None:
+    """chDB cuts a path at `?`, and takes an insert's temp file for a pattern: with no match it stores nothing."""
+    path = os.path.realpath(folder)
+    if re.search(r"[*?{]", path) or os.fsencode(path) != path.encode(errors="replace"):
+        raise UserError(f"Cannot use {path} as the data folder: the path must be UTF-8, without *, ? or {{.")
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((folder / "lock").open("w"))
+            lock = stack.enter_context((folder / "lock").open("a"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise FolderInUse(f"The data folder {folder} is in use by another spinwatch process.") from None

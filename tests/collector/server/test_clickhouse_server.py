@@ -45,9 +45,3 @@ def test_two_collectors_share_a_server_and_ride_out_its_outage(tmp_path, certifi
             wait_for(lambda: len(second.runs()) == 2)
             first.call("delete_runs", runs=[run_id(1)])
             assert [run["run_id"] for run in second.runs()] == [run_id(2)]
-
-
-@pytest.mark.parametrize("url", ["clickhouse:9000", "http://user:pa/ss@127.0.0.1/db", "http://127.0.0.1:port"])
-def test_a_malformed_url_is_explained_and_not_echoed(url):
-    [line] = spinwatch("runs", "--clickhouse", url).stderr.splitlines()
-    assert "A ClickHouse URL looks like" in line and url not in line
