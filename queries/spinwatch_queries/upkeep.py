@@ -37,8 +37,7 @@ def priced_spans(store: Store) -> Iterator[list[Span]]:
 
 def expired_runs(store: Store, days: float) -> list[str]:
     """Age counts from a run's last arrival, not from its own clock, so an import of old runs gets its full time."""
-    query = "SELECT run_id FROM span_rows GROUP BY run_id HAVING max(received_us) < {before_us:Int64}"
-    return store.column(query, {"before_us": _microseconds_ago(days * 86_400)})
+    return store.column(sql_files.load(__package__, "expired_runs"), {"before_us": _microseconds_ago(days * 86_400)})
 
 
 def delete_runs(store: Store, run_ids: Sequence[str]) -> None:

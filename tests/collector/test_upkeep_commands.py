@@ -3,6 +3,7 @@
 import json
 import time
 import zipfile
+from contextlib import nullcontext
 
 import pytest
 
@@ -88,6 +89,14 @@ def test_age_counts_from_a_runs_last_arrival(store):
     assert upkeep.expired_runs(store, 30) == [run_id(2)]
 
 
+def test_retention_finishes_a_delete_that_was_interrupted(store):
+    add(store, spiral(), received_days_ago=31)
+    perform(store, maintain.reanalyse_runs)
+    store.command("TRUNCATE TABLE span_rows")
+    upkeep.delete_runs(store, upkeep.expired_runs(store, 30))
+    assert contents(store) == store.column("SELECT run_id FROM runs") == []
+
+
 def test_the_collector_applies_retention_and_says_so(tmp_path):
     with Server(tmp_path, "--no-dashboard") as server:
         send(server.otlp_url, spiral())
@@ -122,6 +131,35 @@ def test_a_backup_restores_runs_rules_and_marks_into_another_store(store, tmp_pa
         rows = [line for name in archive.namelist() if "/" in name for line in archive.read(name).splitlines()]
     assert sorted(rows) == contents(store)
     assert b'"dear"' in b"".join(rows) and b'"wrong"' in b"".join(rows)
+
+
+@pytest.fixture
+def calls(store, monkeypatch):
+    """Points backup and restore at `store`, and lists each operation that they ask for, or its table."""
+    asked = []
+
+    def call(operation, **arguments):
+        asked.append(arguments.get("table", operation.__name__))
+        return perform(store, operation, **arguments)
+
+    monkeypatch.setattr(backup_commands, "connect", lambda *options: nullcontext(call))
+    return asked
+
+
+def test_an_empty_store_does_not_replace_an_earlier_backup(calls, tmp_path):
+    file = tmp_path / "nightly.zip"
+    file.write_bytes(b"earlier")
+    with pytest.raises(UserError, match="store is empty"):
+        backup_commands.backup(file)
+    assert file.read_bytes() == b"earlier"
+
+
+def test_rules_are_restored_once_their_runs_are_analysed(store, calls, tmp_path):
+    add(store, spiral())
+    book.create(store, [], Rule(name="spiral", preset="spiral"))
+    backup_commands.backup(tmp_path / "backup.zip")
+    backup_commands.restore(tmp_path / "backup.zip")
+    assert calls.index("span_rows") < calls.index("reanalyse_runs") < calls.index("alert_rules")
 
 
 def test_a_backup_from_a_newer_release_or_of_another_table_is_refused(store):

@@ -10,7 +10,8 @@ import typer
 
 from spinwatch_collector.access import ClickHouse, ConfigFile, Data, Url, connect
 from spinwatch_collector.commands.maintain import reanalyse_runs
-from spinwatch_collector.operations import Services, operation
+from spinwatch_collector.operations import Call, Services, operation
+from spinwatch_collector.saving import saving
 from spinwatch_queries import backup as backups
 from spinwatch_queries import units
 from spinwatch_queries.errors import UserError
@@ -49,18 +50,17 @@ def backup(
     file: Archive, url: Url = None, data: Data = None, clickhouse: ClickHouse = None, config: ConfigFile = None
 ) -> None:
     """Save spans, content, alert rules and marks. The collector can keep running."""
-    unfinished = file.with_name(file.name + ".partial")  # so that a failure leaves an earlier backup whole
-    try:
-        with connect(url, data, clickhouse, config) as call, _explained(file):
-            unfinished.touch(0o600)
-            with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                manifest = call(plan_backup)
-                for number, piece in enumerate(manifest.pieces):
-                    archive.writestr(_entry(number, piece), call(read_piece, piece=piece))
-                archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-            unfinished.replace(file)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with (
+        connect(url, data, clickhouse, config) as call,
+        saving(file) as output,
+        zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        manifest = call(plan_backup)
+        for number, piece in enumerate(manifest.pieces):
+            archive.writestr(_entry(number, piece), call(read_piece, piece=piece))
+        if not any(entry.file_size for entry in archive.infolist()):  # a mistyped --data must not replace a backup
+            raise UserError("The store is empty, so there is nothing to back up.")
+        archive.writestr(MANIFEST, msgspec.json.encode(manifest))
     print(f"Saved {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -74,12 +74,19 @@ def restore(
             raise zipfile.BadZipFile
         manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
         with connect(url, data, clickhouse, config) as call:
-            for number, piece in enumerate(manifest.pieces):
-                with archive.open(_entry(number, piece)) as entry:
-                    while lines := entry.read(RESTORE_BYTES) + entry.readline():
-                        call(restore_rows, schema=manifest.schema, table=piece.table, lines=lines)
+            _restore_pieces(call, archive, manifest, of_runs=True)
             runs = call(reanalyse_runs)
+            # Alerts come last: a collector would resolve those whose runs are missing, and then notify again.
+            _restore_pieces(call, archive, manifest, of_runs=False)
     print(f"Restored {file}. The store holds {units.count(runs, 'run')}.")
+
+
+def _restore_pieces(call: Call, archive: zipfile.ZipFile, manifest: Manifest, *, of_runs: bool) -> None:
+    for number, piece in enumerate(manifest.pieces):
+        if bool(piece.runs) == of_runs:
+            with archive.open(_entry(number, piece)) as entry:
+                while lines := entry.read(RESTORE_BYTES) + entry.readline():
+                    call(restore_rows, schema=manifest.schema, table=piece.table, lines=lines)
 
 
 def _entry(number: int, piece: backups.Piece) -> str:
@@ -91,6 +98,6 @@ def _explained(file: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"Cannot use {file}: {error.strerror}.") from None
+        raise UserError(f"Cannot read {file}: {error.strerror}.") from None
     except (zipfile.BadZipFile, zlib.error, msgspec.DecodeError):
         raise UserError(f"{file} is not a spinwatch backup, or is damaged.") from None

@@ -1,6 +1,6 @@
 import gzip
 import sys
-from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +8,7 @@ import typer
 
 from spinwatch_collector.access import ClickHouse, ConfigFile, Data, Url, connect
 from spinwatch_collector.files.exporting import chosen_runs, export_lines
+from spinwatch_collector.saving import saving
 from spinwatch_queries import units
 from spinwatch_queries.errors import UserError
 
@@ -37,24 +38,11 @@ def export(
             raise UserError("The store holds no runs to export.")
         lines = export_lines(call, run_ids)
         if output:
-            _write(output, lines)
+            with (
+                saving(output) as file,
+                gzip.GzipFile(output.name, "wb", 3, file) if output.suffix == ".gz" else nullcontext(file) as stream,
+            ):
+                stream.writelines(lines)
             print(f"Exported {units.count(len(run_ids), 'run')} to {output}.")
         else:
             sys.stdout.buffer.writelines(lines)
-
-
-def _write(output: Path, lines: Iterable[bytes]) -> None:
-    """A failure leaves no half of a file that would pass for the whole."""
-    if output.exists() and not output.is_file():
-        raise UserError(f"Cannot write {output}: it is not a regular file.")
-    unfinished = output.with_name(output.name + ".partial")
-    try:
-        unfinished.touch(0o600)
-        try:
-            with gzip.open(unfinished, "wb", 3) if output.suffix == ".gz" else unfinished.open("wb") as file:
-                file.writelines(lines)
-            unfinished.replace(output)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot write {output}: {error.strerror}.") from None

@@ -61,7 +61,7 @@ def reprice(url: Url = None, data: Data = None, clickhouse: ClickHouse = None, c
 
 @app.command()
 def delete(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run's id, or its first 8 or more digits.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="A run's id, or its first 8 or more digits.")],
     url: Url = None,
     data: Data = None,
     clickhouse: ClickHouse = None,
