@@ -1,9 +1,11 @@
 """Settings: `spinwatch.toml`, overridden by `SPINWATCH_*` variables."""
 
+import re
 import tomllib
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from spinwatch_collector.prices import CustomPrice
@@ -12,6 +14,15 @@ from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.errors import UserError
 
 DEFAULT_FILE = Path("spinwatch.toml")
+
+
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]*", token.get_secret_value()):
+        raise ValueError("use ASCII letters, digits and punctuation, with no space or line break")
+    return token
+
+
+Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 
 class Config(BaseSettings):
@@ -28,8 +39,8 @@ class Config(BaseSettings):
     evaluate_alerts: bool = True
     dashboard_url: str = ""
 
-    sender_token: SecretStr | None = None
-    token: SecretStr | None = None
+    sender_token: Token | None = None
+    token: Token | None = None
     password: SecretStr | None = None
     allowed_hosts: list[str] = []
 

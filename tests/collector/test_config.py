@@ -24,6 +24,7 @@ def test_a_file_saved_on_windows_is_read_and_a_variable_overrides_it(file, monke
     [
         (b"retention = 3", "retention: unknown setting"),
         (b"retention_days = -1", "retention_days: Input should be greater than 0"),
+        (b'token = "two\\nlines"', "token: use ASCII"),
         (b"a = [", "not valid TOML"),
         ("a = 1".encode("utf-16"), "UTF-8"),
         (b'[[alerts]]\nquery = "SELECT 1"', "alerts.0.name"),

@@ -127,7 +127,8 @@ def _basic_password(connection: HTTPConnection) -> str:
 
 def _is_bearer(authorization: str, token: SecretStr | None) -> bool:
     scheme, _, given = authorization.partition(" ")
-    return token is not None and scheme.lower() == "bearer" and _same(given, token.get_secret_value())
+    secret = token.get_secret_value() if token else ""
+    return bool(secret) and scheme.lower() == "bearer" and _same(given, secret)
 
 
 def _same(given: str, secret: str) -> bool:

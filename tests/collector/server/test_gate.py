@@ -4,6 +4,8 @@ import urllib3
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from spinwatch_collector.config import Config
+from spinwatch_collector.server.gate import may_send
 from tests.harness import Server, spinwatch
 from tests.samples import send, spiral
 
@@ -77,6 +79,10 @@ def test_a_sender_can_send_but_not_read(locked_server):
     assert status(f"{url}/healthz") == 200
     assert "SPINWATCH_TOKEN" in spinwatch("runs", "--url", url).stderr
     assert len(locked_server.runs()) == 1
+
+
+def test_an_empty_sender_token_admits_nobody():
+    assert not may_send(Config(token="for-reading", sender_token=""), "Bearer")
 
 
 def test_grpc_needs_the_token_too(locked_server):
