@@ -15,9 +15,12 @@ def main() -> None:
         )
         sys.exit(2)
 
-    from spinwatch_collector.cli import run
+    try:
+        from spinwatch_collector.cli import run
 
-    run()
+        run()
+    except KeyboardInterrupt:  # loading takes a second, before Typer can catch this
+        sys.exit(130)
 
 
 if __name__ == "__main__":

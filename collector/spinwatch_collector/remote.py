@@ -32,10 +32,13 @@ class Remote:
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         signature = inspect.signature(function, eval_str=True)
         _, *arguments = signature.bind(None, *args, **kwargs).arguments.items()
-        reply = self.post(f"/api/{function.__name__}", msgspec.json.encode(dict(arguments)))
-        return msgspec.json.decode(reply, type=signature.return_annotation)
+        try:
+            body = msgspec.json.encode(dict(arguments))
+        except UnicodeEncodeError as error:
+            raise UserError(f"{error.object!r} is not text in this locale's encoding.") from None
+        return msgspec.json.decode(self._post(f"/api/{function.__name__}", body), type=signature.return_annotation)
 
-    def post(self, path: str, body: bytes) -> bytes:
+    def _post(self, path: str, body: bytes) -> bytes:
         timeout = urllib3.Timeout(connect=10, read=None)
         try:
             reply = urllib3.request(
