@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Latest:
     turn: Turn | None = None  # None until the call has been read
     borrowed: bool = False  # made by another thread or task, on this one's behalf as far as we can tell
+    successor: Latest | None = None  # of a borrowed call: the next one made in a context copied from the borrower's
 
 
 class Errand:
@@ -43,7 +44,9 @@ def own_latest() -> Latest | None:
 
 
 def note_call(scope: Scope | None) -> Latest:
-    call = Latest()
+    call, earlier = Latest(), own_latest()
+    if earlier and earlier.borrowed:
+        earlier.successor = call
     latest.set(call)
     errand = getattr(worker, "errand", None)
     if errand and errand.scope is scope:

@@ -64,26 +64,25 @@ def locate(scope: Scope | None = None, concerns: Callable[[Turn], bool] | None =
     """The scope of a tool or guard, and the turn that led to it. `concerns` recognises that turn by its reply."""
     _backlog.settle()
     scope, own = scope or _scope.current(), own_latest()
-    turn = _turn_in(scope, own)
+    later = _turn_in(scope, own.successor) if own else None
+    turn = later if later and later.ended_ns else _turn_in(scope, own)
     if not (turn and concerns and concerns(turn)):
         others = turns_of(scope).newest_first()
         recognised = next(filter(concerns, others), None) if concerns else None
-        turn = recognised or (turn if turn and own and not own.borrowed else _handed_back(others, turn))
+        turn = recognised or turn or _handed_back(others)
     if scope:
         return scope, turn
     if turn is None or turn.loop is None:
         turn = Turn(None, Caller())
         turn.loop = Scope()
     if not own or turn is not own.turn:
+        turn.lent = True
         latest.set(Latest(turn, borrowed=True))
     return turn.loop, turn
 
 
-def _handed_back(turns: list[Turn], borrowed: Turn | None) -> Turn | None:
+def _handed_back(turns: list[Turn]) -> Turn | None:
     """A call in a context of its own, as under `wait_for` or in a chain, cannot tell its caller, who goes on next."""
     since, caller = time.time_ns() - _HANDOVER_NS, Caller()
     recent = [turn for turn in turns if turn.ended_ns > since and turn.caller.may_work_for(caller)]
-    same_loop = [turn for turn in turns if borrowed and turn.loop is borrowed.loop][:1]
-    if same_loop and same_loop[0] in recent and same_loop[0] is not borrowed:
-        return same_loop[0]
-    return max(recent, key=lambda turn: turn.ended_ns, default=same_loop[0] if same_loop else borrowed)
+    return max(recent, key=lambda turn: (not turn.lent, turn.ended_ns), default=None)

@@ -40,7 +40,7 @@ class Turn:
         self.messages = prompt.ids[prompt.head :] if prompt else []
         self.started_ns = started_ns
         self.ended_ns = 0
-        self.follows = self.continued = self.failed = self.rejected = False
+        self.follows = self.continued = self.failed = self.rejected = self.lent = False
         self.response_id: str | None = None
         self.answer = self.answer_text = ""
         self.distinctive = False

@@ -120,10 +120,13 @@ def test_conversations_in_tasks_stay_apart(provider, recorded, through):
     assert recorded.shapes == [LOOP] * 3
 
 
-def test_guards_follow_twin_conversations_through_helper_threads(provider, recorded):
+@pytest.mark.parametrize("helper", [lambda call: call, asyncio.ensure_future], ids=["thread", "task"])
+def test_guards_follow_twin_conversations_through_helpers(provider, recorded, monkeypatch, helper):
+    monkeypatch.setattr(_loops, "_HANDOVER_NS", 60 * 10**9)
+
     async def agent(name, in_step):
         for attempt in range(3):
-            await asyncio.to_thread(provider.ask, [system(f"Warned {attempt} times."), user("Go")], user=name)
+            await helper(asyncio.to_thread(provider.ask, [system(f"Warned {attempt} times."), user("Go")]))
             await in_step.wait()
             spinwatch.record_guard(name, "reject")
 
