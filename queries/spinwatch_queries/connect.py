@@ -60,6 +60,8 @@ def open_server(url: str, cluster: str = "") -> Iterator[Store]:
             raise StoreUnavailable(f"ClickHouse at {address} cannot be reached: {root_cause(error)}") from None
         except DatabaseError as error:
             raise UserError(f"ClickHouse at {address} refused: {root_cause(error)}") from None
+        except TypeError as error:  # the query's options become the client's keyword arguments
+            raise UserError(f"The ClickHouse URL has an option that clickhouse-connect refuses: {error}") from None
         yield store
 
 

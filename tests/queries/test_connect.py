@@ -6,6 +6,7 @@ import pytest
 
 from spinwatch_queries.connect import open_embedded, open_server
 from spinwatch_queries.errors import UserError
+from tests.harness import free_port
 
 
 @pytest.mark.parametrize("name", ["what?", "runs*", "{a,b}", os.fsdecode(b"caf\xe9")])
@@ -29,3 +30,8 @@ def test_a_malformed_url_is_explained_and_not_echoed(url):
     with pytest.raises(UserError, match="A ClickHouse URL looks like") as refusal, open_server(url):
         pass
     assert url not in str(refusal.value)
+
+
+def test_an_unknown_option_in_the_url_is_named():
+    with pytest.raises(UserError, match=r"option .* 'colour'"), open_server(f"http://127.0.0.1:{free_port()}?colour=1"):
+        pass
