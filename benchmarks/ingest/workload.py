@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, TracesData
 
 from spinwatch import _attributes as names
 from spinwatch._progress import fingerprint
-from spinwatch._segments import segment_id
+from spinwatch._segments import delivered_result, edges, segment_id
 
 # Turns in a run, and words in a tool's result. A GenAI span repeats the history, so only short runs stay this small.
 SHAPES = {"spinwatch": (24, 75), "genai": (4, 84)}
@@ -74,6 +75,7 @@ class Workload:
             }
             if self._instrumented:
                 step |= {names.FINGERPRINT: fingerprint(arguments, result), names.RESULT_CHARS: len(result)}
+                step[names.RESULT_EDGES] = edges(result)
             yield f"execute_tool {tool}", step
             history += [reply, _message("tool", type="tool_call_response", id=call_id, response=result)]
 
@@ -94,12 +96,12 @@ class Workload:
         parts = [message["parts"][0] for message in history]
         texts = [part.get("content") or part.get("arguments") or part["response"] for part in parts]
         segments = [segment_id(role, text.encode()) for role, text in zip("SU" + "AR" * turn, texts, strict=True)]
-        delivered = [{"id": parts[-1]["id"], "chars": len(texts[-1]), "marked": False}] if turn else []
+        delivered = [delivered_result(parts[-1]["id"], texts[-1])] if turn else []
         return call | {
             names.SEGMENTS: " ".join(segments),
             names.TEXTS: json.dumps(dict(zip(segments[-2:], texts[-2:], strict=True))),
             names.OFFERED_TOOLS: _TOOLS,
-            names.DELIVERED_RESULTS: json.dumps(delivered),
+            names.DELIVERED_RESULTS: msgspec.json.encode(delivered).decode(),
             names.REQUESTED_TOOLS: json.dumps([{key: reply["parts"][0][key] for key in ("id", "name")}]),
         }
 

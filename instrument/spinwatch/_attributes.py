@@ -48,6 +48,7 @@ TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
 TOOL_RESULT = "gen_ai.tool.call.result"
 FINGERPRINT = "spinwatch.tool.fingerprint"  # see _progress
 RESULT_CHARS = "spinwatch.tool.result_chars"  # before capping; only when the tool returned text
+RESULT_EDGES = "spinwatch.tool.result_edges"  # see _segments.edges
 
 # A guard firing
 GUARD_NAME = "spinwatch.guard.name"

@@ -99,7 +99,7 @@ def run(
         try:
             import_module("genai_prices")
         except ImportError as error:
-            raise ImportError("max_cost needs the price list: pip install 'spinwatch[prices]'") from error
+            raise ImportError("max_cost needs spinwatch's [prices] extra: pip install genai-prices") from error
     scope = AgentScope(name, version=version, session=session)
     if guards is not None:
         scope.declare_guards(guards)

@@ -12,6 +12,7 @@ import xxhash
 TOOLS, SYSTEM, USER, ASSISTANT, RESULT = "T", "S", "U", "A", "R"
 ID_LENGTH = 13
 
+_EDGE_CHARS = 48
 _CUT_MARKERS = ("...", "…", "truncat", "omitted", "elided", "clipped", "[cut")
 _MORE = re.compile(r"more (?:lines|char|rows|results)")
 
@@ -29,6 +30,7 @@ class DeliveredResult(msgspec.Struct, frozen=True):
     id: str
     chars: int
     marked: bool
+    edges: str = ""
 
 
 def digest(content: bytes | memoryview) -> str:
@@ -39,7 +41,12 @@ def segment_id(role: str, content: bytes | memoryview) -> str:
     return role + digest(content)
 
 
+def edges(text: str) -> str:
+    """Hashes of how a text starts and ends. A cut keeps one of them; a summary or another encoding keeps neither."""
+    return " ".join([digest(edge.encode(errors="replace"))[:6] for edge in (text[:_EDGE_CHARS], text[-_EDGE_CHARS:])])
+
+
 def delivered_result(call_id: str, text: str) -> DeliveredResult:
     lowered = text.lower()  # plain searches are ten times faster than one pattern that ignores case
     marked = any(map(lowered.__contains__, _CUT_MARKERS)) or bool(_MORE.search(lowered))
-    return DeliveredResult(call_id, len(text), marked)
+    return DeliveredResult(call_id, len(text), marked, edges(text))

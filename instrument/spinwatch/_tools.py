@@ -15,6 +15,7 @@ from spinwatch._progress import fingerprint
 from spinwatch._prompt import Prompt, ToolCall, ToolResult
 from spinwatch._safety import contained
 from spinwatch._scope import Scope
+from spinwatch._segments import edges
 from spinwatch._span import Span
 from spinwatch._turns import Turn
 from spinwatch._values import as_text
@@ -53,7 +54,8 @@ class ToolScope(Scope):
                 text = None
             if failed and not self._span.error:
                 self._span.fail("tool_error")
-            self._span.attributes[attr.RESULT_CHARS] = len(result) if isinstance(result, str) else None
+            if isinstance(result, str):
+                self._span.attributes |= {attr.RESULT_CHARS: len(result), attr.RESULT_EDGES: edges(result)}
             _finish(self, self._span, self._call, text)
 
     def adopts(self, name: str) -> bool:

@@ -68,6 +68,7 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     tool_call_id: str = ""
     fingerprint: str = ""
     result_chars: int | None = None
+    result_edges: str = ""
     verdict: Verdict = ""  # a failed end-state check is `reject`
     reason: str = ""
     before_hash: str = ""

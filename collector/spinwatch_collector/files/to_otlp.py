@@ -87,6 +87,7 @@ def _step(span: Span) -> dict[str, Any]:
         names.TOOL_RESULT: span.output or None,
         names.FINGERPRINT: span.fingerprint,
         names.RESULT_CHARS: span.result_chars,
+        names.RESULT_EDGES: span.result_edges or None,
     }
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from spinwatch import _attributes as names
 from spinwatch._progress import fingerprint
+from spinwatch._segments import edges
 from spinwatch_collector import dialects
 from spinwatch_collector.dialects import Draft
 from spinwatch_collector.json_text import as_text
@@ -90,11 +91,12 @@ def _read_step(span: Span, draft: Draft) -> None:
     arguments = "" if arguments is None else as_text(arguments)
     result_text = None if result is None else as_text(result)
     draft.take(names.RESULT_CHARS)
+    draft.take(names.RESULT_EDGES)
     if draft.take(names.FINGERPRINT) is None:
         outcome = (span.error or None) if result_text is None else result_text
         span.fingerprint = fingerprint(arguments, outcome, failed=bool(span.error))
         if span.result_chars is None and isinstance(result, str):
-            span.result_chars = len(result)
+            span.result_chars, span.result_edges = len(result), edges(result)
     span.input, span.output = content(arguments), content(result_text or "")
 
 

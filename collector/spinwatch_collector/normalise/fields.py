@@ -128,6 +128,7 @@ _TOOL: Table = {
     names.TOOL_CALL_ID: ("tool_call_id", label),
     names.FINGERPRINT: ("fingerprint", content),
     names.RESULT_CHARS: ("result_chars", count),
+    names.RESULT_EDGES: ("result_edges", label),
 }
 _GUARD: Table = {
     names.GUARD_NAME: ("subject", label),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spinwatch._segments import DeliveredResult, RequestedTool
+from spinwatch._segments import DeliveredResult, RequestedTool, edges
 from spinwatch_collector.normalise import normalise
 from tests.collector.normalise.shapes import SHAPES
 from tests.collector.spans import CHAT, PRICES, TRACE, prompt, raw, row
@@ -17,7 +17,7 @@ def test_every_shape_gives_the_same_segments_and_texts(shape):
     span = row(asking(SHAPES[shape]))
     assert prompt(asking(SHAPES[shape])) == [("U", " When? \n"), ("A", 'find({"q":"tide"})'), ("R", "noon")]
     assert span.segments == row(CHAT | {"gen_ai.input.messages": SHAPES["genai"]}).segments
-    assert span.delivered_results == (DeliveredResult("c1", 4, marked=False),)
+    assert span.delivered_results == (DeliveredResult("c1", 4, marked=False, edges=edges("noon")),)
     assert "noon" not in span.attributes
 
 

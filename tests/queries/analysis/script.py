@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from spinwatch._progress import fingerprint
-from spinwatch._segments import segment_id
+from spinwatch._segments import edges, segment_id
 from spinwatch_queries.analysis.run import Run
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.analysis.summarise import summarise
@@ -47,7 +47,8 @@ class Script:
 
     def tool(self, name, result="ok", arguments="{}", seconds=1.0, **fields):
         step = fingerprint(arguments, result, failed="error" in fields)
-        return self.add("tool", seconds, subject=name, fingerprint=step, result_chars=len(result or ""), **fields)
+        size = {"result_chars": len(result or ""), "result_edges": edges(result or "")}
+        return self.add("tool", seconds, subject=name, fingerprint=step, **size, **fields)
 
     def turn(self, name, result="ok", arguments="{}", **fields):
         self.call()

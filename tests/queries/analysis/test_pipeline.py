@@ -1,6 +1,6 @@
 import itertools
 
-from spinwatch._segments import DeliveredResult
+from spinwatch._segments import delivered_result
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.summary import RunSummary
@@ -46,11 +46,12 @@ def test_a_web_trace_is_marked_as_analysed_but_listed_only_once_it_holds_agent_w
 
 
 def test_an_attached_file_is_not_a_truncated_result(store):
-    for run_id, result in [("image", '{"base64": "' + "iVBO" * 5000 + '"}'), ("text", page("harbour", 500))]:
+    image, text = '{"base64": "' + "iVBO" * 5000 + '"}', page("harbour", 500)
+    for run_id, result, delivered in [("image", image, "See the attached file."), ("text", text, text[:100])]:
         script = Script(run_id)
         script.call("S U")
         script.tool("read", result, tool_call_id="1", output=result)
-        script.call("S U A R", delivered_results=(DeliveredResult("1", 100, False),))
+        script.call("S U A R", delivered_results=(delivered_result("1", delivered),))
         arrive(store, script.spans)
     assert store.column("SELECT run_id FROM findings") == ["text"]
 

@@ -55,7 +55,8 @@ def _shortened_results(run: Run) -> Iterator[tuple[Span, Span, int]]:
             step = steps.get(result.id) if result.id else None
             if step and step.result_chars and not step.error and not result.marked:
                 lost = step.result_chars - result.chars
-                if lost >= max(_MIN_LOST_CHARS, _MIN_LOST_SHARE * step.result_chars):
+                is_slice = not set(result.edges.split()).isdisjoint(step.result_edges.split())
+                if is_slice and lost >= max(_MIN_LOST_CHARS, _MIN_LOST_SHARE * step.result_chars):
                     yield step, call, result.chars
 
 

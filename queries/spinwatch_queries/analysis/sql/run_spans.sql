@@ -1,9 +1,6 @@
 -- What the detectors read. Of the readable content, that is only the start of a reply that asked for no tool.
 SELECT
-    * EXCEPT (input, output, attributes, resource, events, error, reason, result_chars),
-    -- An encoded file reaches the model as an attachment, so its length says nothing about a cut.
-    if(span_rows.result_chars > 10000 AND match(span_rows.output, '[A-Za-z0-9+/]{200}')
-        AND match(span_rows.output, 'base64|"data"'), NULL, span_rows.result_chars) AS result_chars,
+    * EXCEPT (input, output, attributes, resource, events, error, reason),
     leftUTF8(span_rows.error, 400) AS error,
     leftUTF8(span_rows.reason, 400) AS reason,
     if(kind = 'llm' AND empty(requested_tools), leftUTF8(span_rows.output, 8000), '') AS output

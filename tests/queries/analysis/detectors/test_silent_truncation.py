@@ -9,7 +9,15 @@ RESULT = page("harbour", 100)
 
 @pytest.mark.parametrize(
     ("delivered", "causes"),
-    [(RESULT[:500], ["tool_result"]), (RESULT[:500] + " [truncated]", []), (RESULT[:-20], []), (RESULT, [])],
+    [
+        (RESULT[:500], ["tool_result"]),
+        (RESULT[:500] + " [truncated]", []),
+        (RESULT[:-20], []),
+        (RESULT, []),
+        (RESULT[-500:], ["tool_result"]),
+        ("In short, the harbour is busy.", []),
+        (RESULT[:900].replace(" ", ""), []),
+    ],
 )
 def test_a_result_is_compared_with_what_the_next_prompt_carries(delivered, causes):
     script = Script()
