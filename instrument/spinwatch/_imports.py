@@ -8,10 +8,10 @@ from typing import Any
 
 from spinwatch._safety import contained
 
-_waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+_waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
     """Call back with the module: now if it is loaded, or else right after it is."""
     _waiting.setdefault(name, []).append(callback)
     if module := sys.modules.get(name):

@@ -132,7 +132,7 @@ def test_a_cost_budget_with_no_price_says_so(provider, recorded):
 
 def test_a_cost_budget_without_the_price_list_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "genai_prices", None)
-    with pytest.raises(ImportError, match=r"spinwatch\[prices\]"):
+    with pytest.raises(ImportError, match=r"\[prices\] extra: pip install genai-prices"):
         spinwatch.run("research", max_cost=1)
 
 

@@ -18,6 +18,8 @@ def install() -> None:
     """Adapt each supported framework, whether it is imported already or later."""
     for adapter, trigger in _ADAPTERS.items():
         when_imported(trigger, partial(_load, adapter))
+    # LangChain loads its trigger only when an agent first runs, which is too late to see how that agent was built.
+    when_imported("langchain.agents.factory", lambda _: import_module(_ADAPTERS["langchain"]))
 
 
 def _load(adapter: str, module: ModuleType) -> None:
