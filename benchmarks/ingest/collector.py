@@ -62,6 +62,7 @@ def _burst(server: Server, workload: Workload, seconds: float) -> tuple[int, dic
     spans = requests * workload.spans_per_request
     return requests, {
         "spans stored per second": spans / (stored - start),
+        "stored and analysed per second": spans / (time.monotonic() - start),
         "CPU per span, us": (load.cpu_seconds(server.process.pid) - cpu) / spans * 1e6,
         "analysis caught up after, s": time.monotonic() - stored,
     }

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Self
 
@@ -13,7 +13,10 @@ from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.store import Store
 
 BATCH_RUNS = 500
-GATHER_SECONDS = 0.5  # a live run's spans trickle in; analysing once for several of them saves work
+# A batch has a fixed cost, and a live run is read whole each time, so the longer one took, the more is gathered for
+# the next.
+SHORTEST_GATHER_SECONDS, LONGEST_GATHER_SECONDS, GATHER_PER_WORK = 0.5, 2.5, 4
+LONGEST_GIVE_WAY_SECONDS = 30.0
 RETRY_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,8 @@ class Analyser:
         self._outage: StoreUnavailable | None = None
         self._thread = threading.Thread(target=self._work, name="analyser", daemon=True)
         self.failed_runs = 0
+        # Late analysis catches up, but a sender that is kept waiting drops spans.
+        self.gives_way: Callable[[], bool] = lambda: False
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -68,12 +73,14 @@ class Analyser:
         return next(iter((self._working or self._waiting).values()), float("inf"))
 
     def _work(self) -> None:
-        while self._take_batch():
-            outage = None
+        worked = 0.0
+        while self._take_batch(min(max(GATHER_PER_WORK * worked, SHORTEST_GATHER_SECONDS), LONGEST_GATHER_SECONDS)):
+            outage, start = None, time.monotonic()
             try:
                 self._analyse(list(self._working))
             except StoreUnavailable as error:
                 outage = error
+            worked = time.monotonic() - start
             with self._changed:
                 if outage:
                     self._waiting = self._working | self._waiting | self._working  # back at the front, as old as before
@@ -82,11 +89,14 @@ class Analyser:
                 if outage:
                     self._changed.wait_for(lambda: self._stopping, RETRY_SECONDS)
 
-    def _take_batch(self) -> bool:
+    def _take_batch(self, gather_seconds: float) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._stopping)
-            gather = self._oldest_touch() + GATHER_SECONDS - time.monotonic()
-            self._changed.wait_for(lambda: self._hurried or self._stopping, min(gather, GATHER_SECONDS))
+            left = self._oldest_touch() + gather_seconds - time.monotonic()
+            self._changed.wait_for(lambda: self._hurried or self._stopping, min(left, gather_seconds))
+            while self.gives_way() and self.lag_seconds < LONGEST_GIVE_WAY_SECONDS:
+                if self._changed.wait_for(lambda: self._hurried or self._stopping, SHORTEST_GATHER_SECONDS):
+                    break
             self._working = {run_id: self._waiting.pop(run_id) for run_id in list(islice(self._waiting, BATCH_RUNS))}
             self._hurried = self._hurried and bool(self._waiting)
             return not self._stopping

@@ -25,7 +25,7 @@ OPTIONS = {
     "server.headless": True,
 }
 
-CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
+CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
 
 
 def create_app(context: Context) -> st.App:

@@ -51,3 +51,16 @@ def test_work_survives_an_outage(store, monkeypatch):
             analyser.touch("a")
             analyser.settle()
         wait_for(lambda: analysed(store) == ["a"])
+
+
+def test_analysis_gives_way_to_ingest_but_not_for_ever(store, monkeypatch):
+    seen_while_waiting = []
+    add_call(store, "a")
+    monkeypatch.setattr(module, "SHORTEST_GATHER_SECONDS", 0.01)
+    with Analyser(store, AnalysisSettings()) as analyser:
+        analyser.gives_way = lambda: seen_while_waiting.append(analysed(store)) or True
+        analyser.touch("a")
+        wait_for(lambda: len(seen_while_waiting) > 3)
+        assert not any(seen_while_waiting)
+        monkeypatch.setattr(module, "LONGEST_GIVE_WAY_SECONDS", 0)
+        wait_for(lambda: analysed(store) == ["a"])

@@ -1,6 +1,7 @@
 """From a request's bytes to stored rows. A request is answered only once its rows are on disk."""
 
 import asyncio
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +30,7 @@ class Ingest:
         self._on_stored = on_stored
         self._room = Room()
         self._pool = Pool(custom_prices)
-        self._writer = Writer(store, self._stored)
+        self._writer = Writer(store, self._stored, self._pool.done.wait)
 
     async def __aenter__(self) -> Self:
         self._pool.start()
@@ -38,6 +39,9 @@ class Ingest:
     async def __aexit__(self, *_: object) -> None:
         await self._room.close()
         await asyncio.to_thread(self._pool.close)
+
+    def is_saturated(self) -> bool:
+        return time.monotonic() - self._pool.queued_at < 1
 
     @contextmanager
     def request(self) -> Iterator[Share]:

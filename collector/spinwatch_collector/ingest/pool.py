@@ -1,9 +1,11 @@
 """Worker processes that decode, so that ingest does not compete with analysis and the dashboard for the interpreter."""
 
 import asyncio
+import math
 import os
 import subprocess
 import sys
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +28,9 @@ class Pool:
         self._idle: LifoQueue[_Worker] = LifoQueue()  # last in, first out: light load only ever starts one
         for worker in self._workers:
             self._idle.put(worker)
+        self._preparing = 0
+        self.queued_at = -math.inf  # when requests last queued up for the workers
+        self.done = asyncio.Event()  # set while no request is being decoded
 
     def start(self) -> None:
         self._workers[-1].start()
@@ -40,7 +45,16 @@ class Pool:
             worker.newly_stored.extend(text_keys)
 
     async def prepare(self, export: Export) -> Batch:
-        return await asyncio.wrap_future(self._threads.submit(self._prepare, export))
+        self._preparing += 1
+        if self._preparing > 2 * _WORKERS:
+            self.queued_at = time.monotonic()
+        self.done.clear()
+        try:
+            return await asyncio.wrap_future(self._threads.submit(self._prepare, export))
+        finally:
+            self._preparing -= 1
+            if not self._preparing:
+                self.done.set()
 
     def _prepare(self, export: Export) -> Batch:
         worker = self._idle.get()

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from spinwatch_collector.ingest.batch import Batch
@@ -12,13 +13,18 @@ from spinwatch_queries.errors import StoreUnavailable
 if TYPE_CHECKING:
     from spinwatch_queries.store import Store
 
+LINGER_SECONDS = 0.25
+
 log = logging.getLogger(__name__)
 
 
 class Writer:
-    def __init__(self, store: "Store", on_stored: Callable[[list[Batch]], None]) -> None:
+    def __init__(
+        self, store: "Store", on_stored: Callable[[list[Batch]], None], nothing_coming: Callable[[], Awaitable[object]]
+    ) -> None:
         self._store = store
         self._on_stored = on_stored
+        self._nothing_coming = nothing_coming
         self._turn = asyncio.Lock()
         self._waiting: list[Batch] = []
         self._next_insert: asyncio.Task[None] | None = None
@@ -31,6 +37,9 @@ class Writer:
 
     async def _insert_waiting(self) -> None:
         async with self._turn:
+            # Fewer, larger parts are much less work to merge.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._nothing_coming(), LINGER_SECONDS)
             batches, self._waiting, self._next_insert = self._waiting, [], None
             try:
                 await asyncio.to_thread(self._insert, batches)

@@ -77,9 +77,7 @@ def dashboard_gate(app: ASGIApp, config: Config) -> ASGIApp:
             "Enter the dashboard's password.", 401, {"www-authenticate": 'Basic realm="spinwatch"'}
         )
 
-    headers = {"x-frame-options": "DENY"}
-    if password:
-        headers["set-cookie"] = f"{COOKIE}={cookie}; Path=/; HttpOnly; SameSite=Strict"
+    headers = {"set-cookie": f"{COOKIE}={cookie}; Path=/; HttpOnly; SameSite=Strict"} if password else {}
     return _gated(app, refusal, headers)
 
 

@@ -40,6 +40,7 @@ async def serve(services: Services, listeners: Listeners, demo_folder: Path | No
             grpc_port = listeners.otlp_grpc.getsockname()[1]
             listeners.otlp_grpc.close()  # gRPC binds for itself; the socket only held its place
             ingest = await parts.enter_async_context(Ingest(services.store, config.prices, services.analyser.touch))
+            services.analyser.gives_way = ingest.is_saturated
             await parts.enter_async_context(
                 grpc.serve(ingest, listeners.host, grpc_port, partial(gate.may_send, config))
             )
