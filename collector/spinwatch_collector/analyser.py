@@ -13,6 +13,7 @@ from spinwatch_queries.errors import StoreUnavailable
 from spinwatch_queries.store import Store
 
 BATCH_RUNS = 500
+ROUND_RUNS = 20_000  # a backlog is sorted in rounds: neighbouring ids share the blocks that must be read
 # A batch has a fixed cost, and a live run is read whole each time, so the longer one took, the more is gathered for
 # the next.
 SHORTEST_GATHER_SECONDS, LONGEST_GATHER_SECONDS, GATHER_PER_WORK = 0.5, 2.5, 4
@@ -74,10 +75,13 @@ class Analyser:
 
     def _work(self) -> None:
         worked = 0.0
-        while self._take_batch(min(max(GATHER_PER_WORK * worked, SHORTEST_GATHER_SECONDS), LONGEST_GATHER_SECONDS)):
+        while self._take_round(min(max(GATHER_PER_WORK * worked, SHORTEST_GATHER_SECONDS), LONGEST_GATHER_SECONDS)):
             outage, start = None, time.monotonic()
             try:
-                self._analyse(list(self._working))
+                run_ids = sorted(self._working)
+                for first in range(0, len(run_ids), BATCH_RUNS):
+                    if not self._stopping:
+                        self._analyse(run_ids[first : first + BATCH_RUNS])
             except StoreUnavailable as error:
                 outage = error
             worked = time.monotonic() - start
@@ -89,7 +93,7 @@ class Analyser:
                 if outage:
                     self._changed.wait_for(lambda: self._stopping, RETRY_SECONDS)
 
-    def _take_batch(self, gather_seconds: float) -> bool:
+    def _take_round(self, gather_seconds: float) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._stopping)
             left = self._oldest_touch() + gather_seconds - time.monotonic()
@@ -97,7 +101,7 @@ class Analyser:
             while self.gives_way() and self.lag_seconds < LONGEST_GIVE_WAY_SECONDS:
                 if self._changed.wait_for(lambda: self._hurried or self._stopping, SHORTEST_GATHER_SECONDS):
                     break
-            self._working = {run_id: self._waiting.pop(run_id) for run_id in list(islice(self._waiting, BATCH_RUNS))}
+            self._working = {run_id: self._waiting.pop(run_id) for run_id in list(islice(self._waiting, ROUND_RUNS))}
             self._hurried = self._hurried and bool(self._waiting)
             return not self._stopping
 
