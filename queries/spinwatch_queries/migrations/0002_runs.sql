@@ -52,7 +52,8 @@ CREATE TABLE IF NOT EXISTS run_rows (
 )
 ENGINE = ReplacingMergeTree(analysed_us, hidden)
 ORDER BY run_id
-SETTINGS index_granularity = 1024;
+-- Every page reads this table whole with FINAL, so it is merged more eagerly than by default.
+SETTINGS index_granularity = 1024, merge_selector_base = 1.5;
 
 CREATE OR REPLACE VIEW runs AS
 SELECT
