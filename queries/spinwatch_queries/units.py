@@ -8,7 +8,8 @@ def usd(value: float | None) -> str:
         return UNKNOWN
     if 0 < value < 0.0001:
         return "<$0.0001"
-    return f"${value:.4f}" if 0 < value < 0.01 else f"${value:,.2f}"
+    decimals = 4 if 0 < value < 0.00995 else 3 if 0 < value < 0.0995 else 2  # two digits, so that cents can be compared
+    return f"${value:,.{decimals}f}"
 
 
 def tokens(value: float | None) -> str:

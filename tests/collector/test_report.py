@@ -38,4 +38,4 @@ def test_the_totals_include_wasted_time(store, capsys):
     add(store, spiral())
     analyse_runs(store, [run_id(1)], AnalysisSettings())
     Overview(lookup.latest_runs(store, None) * 2).print_totals(Tally())
-    assert "Wasted: $0.01, 4.0 s, 4,400 tokens." in capsys.readouterr().out
+    assert "Wasted: $0.014, 4.0 s, 4,400 tokens." in capsys.readouterr().out
