@@ -2,7 +2,6 @@
 
 import io
 import logging
-import pkgutil
 import signal
 import sys
 from importlib import import_module
@@ -17,9 +16,13 @@ from spinwatch_collector.report import plain
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import root_cause
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-    app.add_typer(import_module(module.name).app)
+# In the order of the help: what a newcomer needs comes first.
+_COMMAND_MODULES = "up", "importing", "runs", "sql", "check", "alerts", "doctor", "export", "backup", "maintain"
+
+# Plain help, because the boxed kind cuts long values short at 80 columns.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for name in _COMMAND_MODULES:
+    app.add_typer(import_module(f"{commands.__name__}.{name}").app)
 
 
 def _print_version(wanted: bool) -> None:

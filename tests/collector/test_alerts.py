@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 from tests import samples
 from tests.harness import Server, environment, free_port, spinwatch, wait_for
 from tests.queries.alerts.support import Webhook, smtp_server
@@ -100,3 +102,14 @@ def use_the_commands(server, hook):
     assert table.stdout.splitlines() == ["text   usd  tokens", "a\ufffd[2J  1.5  unknown", "1 row"]
     cut = command("sql", "SELECT number FROM numbers(20000)", "--json")
     assert (json.loads(cut.stdout)[-1], "cut at 10,000 rows" in cut.stderr) == ({"number": 9999}, True)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_demo_applies_the_users_rules_only_when_their_file_is_named(tmp_path, named):
+    (config := tmp_path / "spinwatch.toml").touch()
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo" / "seeded").touch()
+    rules = {"SPINWATCH_ALERTS": json.dumps([{"name": "spiral", "preset": "spiral"}])}
+    with Server(tmp_path, "--demo", "--no-dashboard", *(["--config", config] if named else []), env=rules) as server:
+        assert len(server.call("list_rules")) == named
+        assert ("rules are off" in server.output) != named

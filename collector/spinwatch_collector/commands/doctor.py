@@ -50,7 +50,7 @@ def find_probe(services: Services, version: str) -> list[str]:
 
 @app.command()
 def doctor(url: Url = None, config: ConfigFile = None) -> None:
-    """Check the path from an agent in this shell to the dashboard, and say what to mend."""
+    """Check that an agent in this shell would be recorded. It says what to mend."""
     try:
         for label, text in _examine(Remote(url or DEFAULT_URL, load_config(config))):
             report.print_line(text, lead=f"{label:6}")

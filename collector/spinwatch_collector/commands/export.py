@@ -32,7 +32,7 @@ def export(
     clickhouse: ClickHouse = None,
     config: ConfigFile = None,
 ) -> None:
-    """Write runs as OTLP JSON Lines, which `spinwatch import` reads back."""
+    """Write runs as OTLP JSON Lines. `spinwatch import` reads them back."""
     with connect(url, data, clickhouse, config) as call:
         if not (run_ids := call(chosen_runs, runs=runs or [])):
             raise UserError("The store holds no runs to export.")

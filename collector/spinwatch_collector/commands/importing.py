@@ -20,7 +20,7 @@ def import_files(
     clickhouse: ClickHouse = None,
     config: ConfigFile = None,
 ) -> None:
-    """Store and analyse OTLP files, Claude Code transcripts and Codex rollouts. Repeating it adds only what is new."""
+    """Store OTLP files and Claude Code or Codex transcripts. They are analysed; a repeat adds only what is new."""
     loading = Loading([path.absolute() for path in paths])
     with connect(url, data, clickhouse, config) as call:
         overview = Overview(loading.into(call))

@@ -12,15 +12,19 @@ from spinwatch_queries.errors import UserError
 app = typer.Typer()
 
 
+def _port(purpose: str) -> object:
+    return typer.Option(min=0, max=65535, metavar="PORT", help=purpose)
+
+
 @app.command()
 def up(
     data: Data = None,
     clickhouse: ClickHouse = None,
     config_file: ConfigFile = None,
-    host: Annotated[str, typer.Option(help="Any address but loopback needs credentials.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The dashboard's port.")] = 8501,
-    otlp_http_port: Annotated[int, typer.Option(min=0, max=65535, help="For spans and commands.")] = 4318,
-    otlp_grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="For spans.")] = 4317,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs credentials.")] = "127.0.0.1",
+    port: Annotated[int, _port("For the dashboard.")] = 8501,
+    otlp_http_port: Annotated[int, _port("For spans and commands.")] = 4318,
+    otlp_grpc_port: Annotated[int, _port("For spans.")] = 4317,
     no_dashboard: Annotated[bool, typer.Option("--no-dashboard", help="Run only the collector.")] = False,
     no_collector: Annotated[bool, typer.Option("--no-collector", help="Run only the dashboard.")] = False,
     demo: Annotated[bool, typer.Option("--demo", help="Run example agents, into a store of their own.")] = False,
@@ -36,6 +40,9 @@ def up(
     if demo and (no_collector or clickhouse):
         raise UserError("--demo needs its own collector and embedded store; leave out --no-collector and --clickhouse.")
     config = load_config(config_file)
+    if demo and config.alerts and not config_file:  # made-up runs must not page anyone
+        print("Your alert rules are off in the demo. To try them on it, name their file with --config.", flush=True)
+        config.alerts = []
     require_credentials(host, config, collector=not no_collector, dashboard=not no_dashboard)
     folder = (data or default_data_folder()) / ("demo" if demo else "")
     server = None if demo else server_url(data, clickhouse, config)
