@@ -58,7 +58,7 @@ def _cost(run: RunSummary, has_tokens: bool) -> str:
         parts.append(f"{units.usd(run.wasted_usd)} of {units.usd(run.cost_usd)}")
     if run.wasted_seconds and run.wasted_seconds >= 1:
         duration = "" if parts else f" of {units.seconds((run.end_ns - run.start_ns) / 1e9)}"
-        parts.append(units.seconds(run.wasted_seconds) + duration)
+        parts.insert(0, units.seconds(run.wasted_seconds) + duration)
     if not parts and not has_tokens and run.wasted_tokens:
         parts.append(f"{units.tokens(run.wasted_tokens)} tokens")
     return " and ".join(parts)

@@ -81,7 +81,7 @@ def detect(run: Run, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
         checks = [check.subject for check in failed]
         yield Diagnosis(
             cause="check_failed",
-            summary=f'The final answer says "{clip(claims[0])}", but the end-state check {names(checks)} failed.',
+            summary=f'The final answer says "{clip(claims[0])}", but an end-state check failed: {names(checks)}.',
             fix="Run the check before the agent answers, and give it the result.",
             evidence=[answer, *failed],
             subjects=checks,
