@@ -31,7 +31,8 @@ class Analyser:
         self._changed = threading.Condition()
         self._waiting: dict[str, float] = {}  # run id to when it was first touched, oldest first
         self._working: dict[str, float] = {}
-        self._hurried = self._stopping = False
+        self._asked = float("-inf")  # when someone last began to wait for the analysis
+        self._stopping = False
         self._outage: StoreUnavailable | None = None
         self._thread = threading.Thread(target=self._work, name="analyser", daemon=True)
         self.failed_runs = 0
@@ -57,9 +58,9 @@ class Analyser:
 
     def settle(self) -> None:
         """Wait until every run touched so far has been analysed."""
-        asked = time.monotonic()
         with self._changed:
-            self._hurried, self._outage = True, None
+            self._asked = asked = time.monotonic()
+            self._outage = None
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._stopping or self._outage or self._oldest_touch() > asked)
             if self._outage:
@@ -73,6 +74,9 @@ class Analyser:
     def _oldest_touch(self) -> float:
         return next(iter((self._working or self._waiting).values()), float("inf"))
 
+    def _is_hurried(self) -> bool:
+        return self._stopping or self._oldest_touch() <= self._asked
+
     def _work(self) -> None:
         worked = 0.0
         while self._take_round(min(max(GATHER_PER_WORK * worked, SHORTEST_GATHER_SECONDS), LONGEST_GATHER_SECONDS)):
@@ -80,6 +84,7 @@ class Analyser:
             try:
                 run_ids = sorted(self._working)
                 for first in range(0, len(run_ids), BATCH_RUNS):
+                    self._give_way()
                     if not self._stopping:
                         self._analyse(run_ids[first : first + BATCH_RUNS])
             except StoreUnavailable as error:
@@ -97,13 +102,16 @@ class Analyser:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._stopping)
             left = self._oldest_touch() + gather_seconds - time.monotonic()
-            self._changed.wait_for(lambda: self._hurried or self._stopping, min(left, gather_seconds))
-            while self.gives_way() and self.lag_seconds < LONGEST_GIVE_WAY_SECONDS:
-                if self._changed.wait_for(lambda: self._hurried or self._stopping, SHORTEST_GATHER_SECONDS):
-                    break
+            self._changed.wait_for(self._is_hurried, min(left, gather_seconds))
+            self._give_way()
             self._working = {run_id: self._waiting.pop(run_id) for run_id in list(islice(self._waiting, ROUND_RUNS))}
-            self._hurried = self._hurried and bool(self._waiting)
             return not self._stopping
+
+    def _give_way(self) -> None:
+        with self._changed:
+            while self.gives_way() and self.lag_seconds < LONGEST_GIVE_WAY_SECONDS:
+                if self._changed.wait_for(self._is_hurried, SHORTEST_GATHER_SECONDS):
+                    break
 
     def _analyse(self, run_ids: list[str]) -> None:
         """Halve a batch that fails, so that one odd run cannot hold up the others."""

@@ -64,3 +64,19 @@ def test_analysis_gives_way_to_ingest_but_not_for_ever(store, monkeypatch):
         assert not any(seen_while_waiting)
         monkeypatch.setattr(module, "LONGEST_GIVE_WAY_SECONDS", 0)
         wait_for(lambda: analysed(store) == ["a"])
+
+
+def test_a_burst_pauses_a_round_under_way_until_someone_waits_for_it(store, monkeypatch):
+    seen = []
+    add_call(store, "a")
+    add_call(store, "b")
+    monkeypatch.setattr(module, "BATCH_RUNS", 1)
+    monkeypatch.setattr(module, "SHORTEST_GATHER_SECONDS", 0.01)
+    monkeypatch.setattr(module, "LONGEST_GIVE_WAY_SECONDS", 600)
+    with Analyser(store, AnalysisSettings()) as analyser:
+        analyser.gives_way = lambda: seen.append(analysed(store)) or bool(seen[-1])
+        analyser.touch("ab")
+        wait_for(lambda: seen.count(["a"]) > 3 or len(analysed(store)) == 2)
+        assert analysed(store) == ["a"]
+        analyser.settle()
+        assert analysed(store) == ["a", "b"]
