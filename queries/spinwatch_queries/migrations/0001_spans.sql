@@ -73,7 +73,7 @@ ENGINE = ReplacingMergeTree(received_us)
 PARTITION BY intDiv(start_ns, 86400000000000)
 ORDER BY (run_id, span_id)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    min_bytes_for_wide_part = 200000000, auto_statistics_types = '';
+    min_bytes_for_wide_part = 50000000, auto_statistics_types = '';
 
 CREATE TABLE IF NOT EXISTS texts (
     run_id String,
@@ -83,7 +83,7 @@ CREATE TABLE IF NOT EXISTS texts (
 ENGINE = ReplacingMergeTree
 ORDER BY (run_id, segment)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    min_bytes_for_wide_part = 200000000, auto_statistics_types = '';
+    min_bytes_for_wide_part = 50000000, auto_statistics_types = '';
 
 CREATE OR REPLACE VIEW spans AS
 SELECT
