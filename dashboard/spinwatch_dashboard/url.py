@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from math import ceil
-from typing import Literal, TypeVar
+from typing import Literal, TypedDict, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 CARRIED = ("time", "agent")  # these filters follow the reader from page to page
 
 Item = TypeVar("Item")
+
+
+class Binding(TypedDict):
+    key: str
+    on_change: Callable[[], None]
 
 
 def begin(path: str) -> dict[str, str]:
@@ -61,50 +67,63 @@ def number(name: str, highest: int = 10**9, default: int = 1) -> int:
     return default
 
 
+def bind(name: str, value: object, *resets: str) -> Binding:
+    """The arguments of a widget that shows `value` and sets the parameter `name`. Not for use in a fragment.
+
+    Until the browser hears of a change, its requests carry the old values, which would look like the reader changing
+    them back. So a widget that the address changed gets a new key, and neither an old key nor a poll sets anything.
+    """
+    state = st.session_state
+    generations = state.setdefault("generations", Counter())
+    generations[name] += state.get(f"url_{name}_{generations[name]}", value) != value
+    generation = generations[name]
+    state[key := f"url_{name}_{generation}"] = value
+
+    def store() -> None:
+        is_poll = (script := get_script_run_ctx()) and script.fragment_ids_this_run
+        if generation == generations[name] and not is_poll:
+            update(**dict.fromkeys(["page", *resets]) | {name: state[key]})
+
+    return Binding(key=key, on_change=store)
+
+
 def select(
     label: str, name: str, options: Mapping[str, str], default: str = "", width: int | Literal["stretch"] = 180
 ) -> str:
     """A drop-down of values and their labels. Streamlit shows these labels as plain text."""
-    key = _follow(name, value := one_of(name, options, default))
+    value = one_of(name, options, default)
     st.selectbox(
         label,
         list(options),
         format_func=_distinct(options).__getitem__,
-        key=key,
-        on_change=_store,
-        args=(name, key),
         label_visibility="collapsed",
         width=width,
+        **bind(name, value),
     )
     return value
 
 
 def switch(label: str, name: str, options: Mapping[str, str], default: str, resets: Sequence[str] = ()) -> str:
     """A row of buttons. Their labels are Markdown, so they must be our own words."""
-    key = _follow(name, value := one_of(name, options, default))
+    value = one_of(name, options, default)
     st.segmented_control(
         label,
         list(options),
         format_func=options.__getitem__,
         required=True,
-        key=key,
-        on_change=_store,
-        args=(name, key, *resets),
         label_visibility="collapsed",
+        **bind(name, value, *resets),
     )
     return value
 
 
 def search(label: str, name: str) -> str:
-    key = _follow(name, get(name))
     st.text_input(
         label,
         placeholder=label,
         icon=":material/search:",
-        key=key,
-        on_change=_store,
-        args=(name, key),
         label_visibility="collapsed",
+        **bind(name, get(name)),
     )
     return get(name).strip()
 
@@ -119,8 +138,7 @@ def paged(items: Sequence[Item], size: int, focus: int = 0) -> tuple[Sequence[It
 def pager(pages: int, current: int) -> None:
     """Sets the `page` parameter, which any other control resets."""
     if pages > 1:
-        key = _follow("page", current)
-        st.pagination(pages, key=key, on_change=_store, args=("page", key))
+        st.pagination(pages, **bind("page", current))
 
 
 def _distinct(options: Mapping[str, str]) -> dict[str, str]:
@@ -131,16 +149,6 @@ def _distinct(options: Mapping[str, str]) -> dict[str, str]:
         seen[label] += 1
         labels[value] = f"{label} ({seen[label]})" if seen[label] > 1 else label
     return labels
-
-
-def _follow(name: str, value: object) -> str:
-    key = f"url_{name}"
-    st.session_state[key] = value
-    return key
-
-
-def _store(name: str, key: str, *resets: str) -> None:
-    update(**dict.fromkeys(["page", *resets]) | {name: st.session_state[key]})
 
 
 def _ignore(name: str) -> None:

@@ -76,15 +76,13 @@ def _choose_stretch(story: Story, stretches: list[range], shown: range) -> None:
         + (f" · {units.count(findings[place], 'finding')}" if findings[place] else "")
         for place, stretch in enumerate(stretches)
     }
-    st.session_state["stretch"] = shown.start
     st.selectbox(
         "Turns shown",
         list(labels),
         format_func=labels.__getitem__,
-        key="stretch",
-        on_change=lambda: url.update(turn=st.session_state["stretch"], span=None, page=None),
         label_visibility="collapsed",
         width=270,
+        **url.bind("turn", shown.start, "span"),
     )
 
 

@@ -1,0 +1,69 @@
+"""The page polls while the reader clicks. On a slow link the two cross, and the click must win."""
+
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.browsing import choose, visit
+from tests.dashboard.traces import call, send, tool
+from tests.harness import Server, wait_for
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("data")) as server:
+        yield server
+
+
+class Link:
+    def __init__(self, page):
+        self.page, self.requests, self.held, self.holding = page, 0, [], False
+        page.route_web_socket("**/_stcore/stream", self._connect)
+
+    @contextmanager
+    def slow(self):
+        """Hold the server's answers back until the browser has polled without them."""
+        self.holding = True
+        yield
+        self._wait_for_polls()
+        while self.held:
+            self.browser_end.send(self.held.pop(0))
+        self.holding = False
+        self._wait_for_polls()
+
+    def _connect(self, browser_end):
+        self.browser_end, self.server_end = browser_end, browser_end.connect_to_server()
+        browser_end.on_message(self._ask)
+        self.server_end.on_message(lambda answer: (self.held.append if self.holding else browser_end.send)(answer))
+
+    def _ask(self, request):
+        self.requests += 1
+        self.server_end.send(request)
+
+    def _wait_for_polls(self):
+        enough = self.requests + 2
+        wait_for(lambda: self.page.wait_for_timeout(50) or self.requests >= enough)
+
+
+def steps(turns):
+    return [step for turn in range(turns) for step in (call(cached=8900), tool(f"tool{turn % 2}", {}, f"w{turn}x"))]
+
+
+def test_a_choice_that_moves_the_pager_holds(server, page):
+    link = Link(page)
+    visit(page, server, f"run?id={send(server, 1, steps(201))}&turn=1")
+    with link.slow():
+        choose(page, "Turns shown", "Turns 101")
+    assert page.url.endswith("turn=101")
+    expect(page.get_by_role("heading", name="Turn 101")).to_be_visible()
+
+
+def test_a_choice_that_removes_the_pager_holds(server, page):
+    link, pager = Link(page), page.get_by_role("navigation", name="Pagination")
+    visit(page, server, f"run?id={send(server, 2, steps(15))}&view=conversation")
+    expect(pager).to_be_visible()
+    with link.slow():
+        page.get_by_role("radio", name="Tool calls").click()
+    assert page.url.endswith("view=steps")
+    expect(pager).to_be_hidden()
