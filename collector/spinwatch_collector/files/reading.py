@@ -115,4 +115,4 @@ def explain(error: Exception) -> str:
     """The standard decoder's own message names a line, which is always 1 when it was given one line."""
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-    return f"{error!s:.200}"
+    return "JSON is nested too deeply" if isinstance(error, RecursionError) else f"{error!s:.200}"

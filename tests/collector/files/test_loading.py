@@ -107,7 +107,7 @@ def test_in_a_folder_other_files_are_counted_and_a_file_named_twice_is_read_once
         (json.dumps(ONE).encode("utf-16"), "UTF-8"),
         (json.dumps(ONE, indent=1).encode()[:200], r":\d+: not valid JSON"),
         (b'{"resourceSpans": 3}', "resourceSpans"),
-        (b'{"resourceSpans": ' + b"[" * 100_000, "recursion"),
+        (b'{"resourceSpans": ' + b"[" * 100_000, "nested too deeply"),
         (protobuf(1)[:-9], "protobuf"),
         (b"\x1f\x8bnot gzip at all", "gzip"),
         (gzip.compress(b'{"resourceSpans": "' + b"a" * 2**24), "500 times its size"),
