@@ -29,7 +29,9 @@ def seconds(value: float | None) -> str:
         return f"{value * 1000:.0f} ms" if value >= 0.001 else "<1 ms"
     if value < 119.5:
         return f"{value:.1f} s" if 0 < value < 9.95 else f"{value:.0f} s"
-    return f"{value / 60:.0f} min" if value < 7170 else f"{value / 3600:,.1f} h"
+    if value < 7170:
+        return f"{value / 60:.1f} min" if value < 597 else f"{value / 60:.0f} min"
+    return f"{value / 3600:,.1f} h"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -23,6 +23,8 @@ from spinwatch_queries import units
         (units.seconds, 0.0002, "<1 ms"),
         (units.seconds, 0.9999, "1.0 s"),
         (units.seconds, 95, "95 s"),
+        (units.seconds, 125, "2.1 min"),
+        (units.seconds, 599, "10 min"),
         (units.seconds, 1080, "18 min"),
         (units.seconds, 9000, "2.5 h"),
     ],
