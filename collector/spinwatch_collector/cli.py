@@ -4,25 +4,22 @@ import io
 import logging
 import signal
 import sys
-from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, NoReturn
 
 import typer
 from clickhouse_connect.driver.exceptions import DatabaseError
 
-from spinwatch_collector import commands
+from spinwatch_collector.commands import alerts, backup, check, doctor, export, importing, maintain, runs, sql, up
 from spinwatch_collector.report import plain
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import root_cause
 
-# In the order of the help: what a newcomer needs comes first.
-_COMMAND_MODULES = "up", "importing", "runs", "sql", "check", "alerts", "doctor", "export", "backup", "maintain"
-
 # Plain help, because the boxed kind cuts long values short at 80 columns.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for name in _COMMAND_MODULES:
-    app.add_typer(import_module(f"{commands.__name__}.{name}").app)
+# In the order of the help: what a newcomer needs comes first.
+for module in (up, importing, runs, sql, check, alerts, doctor, export, backup, maintain):
+    app.add_typer(module.app)
 
 
 def _print_version(wanted: bool) -> None:
