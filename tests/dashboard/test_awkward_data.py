@@ -5,18 +5,10 @@ import select
 import socket
 import time
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import PATHS, choose, follow, settle, visit
 from tests.dashboard.traces import brake, call, guard, send, tool
-from tests.harness import Server
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("data")) as server:
-        yield server
 
 
 def test_trace_text_stays_text_on_every_page(server, browser):
