@@ -80,8 +80,9 @@ def bind(name: str, value: object, *resets: str) -> Binding:
     state[key := f"url_{name}_{generation}"] = value
 
     def store() -> None:
-        is_poll = (script := get_script_run_ctx()) and script.fragment_ids_this_run
-        if generation == generations[name] and not is_poll:
+        if (script := get_script_run_ctx()) and script.fragment_ids_this_run:
+            state[key] = value  # a poll can bring a click's value first, and the click must still count as a change
+        elif generation == generations[name]:
             update(**dict.fromkeys(["page", *resets]) | {name: state[key]})
 
     return Binding(key=key, on_change=store)

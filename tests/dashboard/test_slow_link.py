@@ -4,21 +4,17 @@ from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.BackMsg_pb2 import BackMsg
 
 from tests.dashboard.browsing import choose, visit
 from tests.dashboard.traces import call, send, tool
-from tests.harness import Server, wait_for
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("data")) as server:
-        yield server
+from tests.harness import wait_for
 
 
 class Link:
     def __init__(self, page):
         self.page, self.requests, self.held, self.holding = page, 0, [], False
+        self.clicks = None
         page.route_web_socket("**/_stcore/stream", self._connect)
 
     @contextmanager
@@ -32,12 +28,26 @@ class Link:
         self.holding = False
         self._wait_for_polls()
 
+    @contextmanager
+    def overtaken(self):
+        """Let a poll bring a click's new value before the click's own request does."""
+        self.clicks = []
+        yield
+        self._wait_for_polls()
+        [click], self.clicks = self.clicks, None
+        self.server_end.send(click)
+        self._wait_for_polls()
+
     def _connect(self, browser_end):
         self.browser_end, self.server_end = browser_end, browser_end.connect_to_server()
         browser_end.on_message(self._ask)
         self.server_end.on_message(lambda answer: (self.held.append if self.holding else browser_end.send)(answer))
 
     def _ask(self, request):
+        message = BackMsg.FromString(request)
+        if self.clicks is not None and message.HasField("rerun_script") and not message.rerun_script.fragment_id:
+            self.clicks.append(request)
+            return
         self.requests += 1
         self.server_end.send(request)
 
@@ -50,10 +60,11 @@ def steps(turns):
     return [step for turn in range(turns) for step in (call(cached=8900), tool(f"tool{turn % 2}", {}, f"w{turn}x"))]
 
 
-def test_a_choice_that_moves_the_pager_holds(server, page):
+@pytest.mark.parametrize(("run", "crossing"), [(1, Link.slow), (3, Link.overtaken)])
+def test_a_choice_that_moves_the_pager_holds(server, page, run, crossing):
     link = Link(page)
-    visit(page, server, f"run?id={send(server, 1, steps(201))}&turn=1")
-    with link.slow():
+    visit(page, server, f"run?id={send(server, run, steps(201))}&turn=1")
+    with crossing(link):
         choose(page, "Turns shown", "Turns 101")
     assert page.url.endswith("turn=101")
     expect(page.get_by_role("heading", name="Turn 101")).to_be_visible()
