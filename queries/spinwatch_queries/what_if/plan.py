@@ -17,6 +17,7 @@ _LEAST_SHARE, _LEAST_UNPRICED = 0.01, 0.002
 class Advice(msgspec.Struct):
     """One change, with what it would save if it were the only one."""
 
+    agent: str
     result: Result
     how: str  # the setting or code to paste
     settings: dict[str, int | str]  # the keys and values for the program's settings file, if that is all it takes
@@ -32,6 +33,11 @@ class Plan(msgspec.Struct):
     agents: list[AgentPlan]  # the largest saving first
     total: Result
 
+    def ranked(self) -> list[Advice]:
+        """Return the advice for all agents. The most dollars come first, and then the most time and tokens."""
+        advice = [one for plan in self.agents for one in plan.advice]
+        return sorted(advice, key=lambda one: (one.result.saving_low_usd or 0, worth(one.result)), reverse=True)
+
 
 def search(replays: Replays) -> Plan:
     known = replays.each({agent: [NO_CHANGE, *_candidates(agent)] for agent in replays.agents})
@@ -42,7 +48,7 @@ def search(replays: Replays) -> Plan:
     plans, total = [], Result(changes=NO_CHANGE)
     for agent, results in known.items():
         alone = [results[changes] for changes in picked[agent]]
-        advice = [Advice(one, how.to_make(agent, one), how.settings(agent, one.changes)) for one in alone]
+        advice = [Advice(agent.name, one, how.to_make(agent, one), how.settings(agent, one.changes)) for one in alone]
         plans.append(AgentPlan(agent, advice, results[_together(picked[agent])]))
         total.add(plans[-1].together)
     return Plan(sorted(plans, key=lambda plan: worth(plan.together), reverse=True), total)
