@@ -4,21 +4,8 @@ import time
 from collections.abc import Callable
 
 from spinwatch_queries.comparison import Comparison
-from spinwatch_queries.reads import (
-    bill,
-    blind_spots,
-    compare,
-    findings,
-    lookup,
-    outcomes,
-    pages,
-    run,
-    runs,
-    scope,
-    search,
-    spend,
-)
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads import bill, compare, findings, pages, run, runs, scope, search, spend
+from spinwatch_queries.reads.scope import Selection
 from spinwatch_queries.store import Store, marks
 
 
@@ -30,7 +17,7 @@ def across_runs(store: Store) -> dict[str, Callable[[], object]]:
         return findings.by_cause(store, month, kind), findings.worst_runs(store, month, kind)
 
     def blind(*kinds: str) -> object:
-        return blind_spots.by_agent(store, month, kinds)
+        return findings.blind_agents(store, month, kinds)
 
     def listing(words: str = "") -> object:
         found = search.page(store, month, Selection(search=words), 25)
@@ -51,7 +38,7 @@ def across_runs(store: Store) -> dict[str, Callable[[], object]]:
         "Progress": lambda: (causes("no_progress"), blind("no_progress")),
         "Spend": lambda: (
             pages.of_spend(store, month, priced=True),
-            outcomes.grouped(store, month, "version", 31),
+            spend.outcomes(store, month, "version", 31),
         ),
         "Compare": versions,
         "Search: a word in 400 runs": lambda: listing("order7"),
@@ -66,7 +53,7 @@ def across_runs(store: Store) -> dict[str, Callable[[], object]]:
 
 def one_run(store: Store, run_id: str) -> None:
     run.analysed_at(store, run_id)
-    reader = run.RunReader(store, lookup.find_run(store, run_id))
+    reader = run.RunReader(store, runs.find_run(store, run_id))
     structure = reader.structure()
     reader.texts(structure.turns[-1].prompt.head)
     reader.previews(structure.steps[:60])

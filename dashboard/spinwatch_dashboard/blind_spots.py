@@ -9,13 +9,13 @@ from spinwatch_dashboard.filters import View
 from spinwatch_dashboard.markup import tag
 from spinwatch_dashboard.widgets import aside, empty, notice
 from spinwatch_queries import units
-from spinwatch_queries.reads import blind_spots
-from spinwatch_queries.reads.blind_spots import TOLD, BlindAgent
+from spinwatch_queries.reads import findings
+from spinwatch_queries.reads.findings import TOLD, BlindAgent
 from spinwatch_queries.reads.waste import Waste
 
 
 def find(view: View, *kinds: str) -> list[BlindAgent]:
-    return blind_spots.by_agent(view.store, view.scope, kinds)
+    return findings.blind_agents(view.store, view.scope, kinds)
 
 
 def qualified(waste: Waste, agents: Collection[BlindAgent]) -> Waste:

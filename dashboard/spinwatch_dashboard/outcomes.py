@@ -7,7 +7,7 @@ from spinwatch_dashboard.filters import OUTCOMES, View
 from spinwatch_dashboard.markup import Content, show, tag
 from spinwatch_dashboard.widgets import aside, link, section, show_more, table
 from spinwatch_queries import units
-from spinwatch_queries.reads import outcomes
+from spinwatch_queries.reads import spend
 
 LISTED, MOST_GROUPS = 15, 5000
 GROUPS = {"version": "Version", "agent": "Agent", "tag": "Tag", "user": "User", "outcome": "Outcome"}
@@ -20,7 +20,7 @@ def draw(view: View) -> None:
         section("Was it worth it?")
         by = url.switch("Group outcomes by", "worth", GROUPS, "version")
     limit = url.number("groups", MOST_GROUPS, LISTED)
-    groups = outcomes.grouped(view.store, view.scope, by, limit + 1)
+    groups = spend.outcomes(view.store, view.scope, by, limit + 1)
     headers = [GROUPS[by], "Runs", "Spend", "Success rate", "Per successful run"]
     table(headers, (_row(by, group) for group in groups[:limit]), numeric=range(1, 5))
     if limit < min(len(groups), MOST_GROUPS):
@@ -29,7 +29,7 @@ def draw(view: View) -> None:
         show(aside(["To see success rates, record a check with ", tag("code", 'run.verify("tests pass", ok)'), "."]))
 
 
-def _row(by: str, group: outcomes.Group) -> list[Content]:
+def _row(by: str, group: spend.Outcomes) -> list[Content]:
     name = OUTCOMES.get(group.key, group.key) if by == "outcome" else group.key
     linked = name if by == "version" else link(name, url.to("runs", sort="cost", **{by: group.key}))
     per_success = words.amount(

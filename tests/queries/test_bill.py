@@ -1,7 +1,8 @@
 import pytest
 
 from spinwatch.core.segments import RequestedTool
-from spinwatch_queries.reads import bill, lookup
+from spinwatch_queries.reads import bill
+from spinwatch_queries.reads.runs import find_run
 from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.span import Text
 from spinwatch_queries.store import upkeep
@@ -35,7 +36,7 @@ def test_bills_add_up_across_runs_and_in_the_views(store):
     assert store.column("SELECT sum(tokens) FROM bill WHERE mcp_server = 'crm' AND NOT called") == [1000]
     assert store.column("SELECT DISTINCT [turn, tokens, tools, user_message] FROM context") == [[1, 1000, 800, 200]]
     assert store.column("SELECT DISTINCT part FROM bill_items") == ["user"]
-    assert [line.part for line in lookup.find_run(store, "a1").bill].count("tools") == 4
+    assert [line.part for line in find_run(store, "a1").bill].count("tools") == 4
 
     store.command("ALTER TABLE run_rows UPDATE bill = [], context = [] WHERE run_id = 'a2' SETTINGS mutations_sync = 2")
     assert upkeep.stale_runs(store) == ["a2"], "a run from before there were bills is analysed again"

@@ -16,8 +16,7 @@ from spinwatch_dashboard.widgets import aside, empty, section
 from spinwatch_queries import units
 from spinwatch_queries.comparison import Comparison
 from spinwatch_queries.reads import compare, runs
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads.scope import ReadScope, Selection
 
 OFFERED_RUNS = 100
 MODES = {"versions": "Versions", "date": "Before and after a date", "runs": "Runs"}

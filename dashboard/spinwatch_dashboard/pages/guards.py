@@ -53,9 +53,7 @@ def spirals_and_guards() -> None:
         _firings(shadowed, shadow=True)
 
 
-def _health_row(
-    guard: guards.Health, spirals: findings.Spirals | None, marks: guards.Precision | None
-) -> list[Content]:
+def _health_row(guard: guards.Health, spirals: findings.Group | None, marks: guards.Precision | None) -> list[Content]:
     retries = Waste(
         usd=guard.retry_usd,
         seconds=guard.retry_seconds,
@@ -67,7 +65,7 @@ def _health_row(
         f"{guard.checks - guard.shadow_checks:,}",
         words.percent(guard.rejection_rate) if guard.rejection_rate is not None else None,
         [f"{guard.retries:,}", _cost(retries) if guard.retries else None],
-        [f"{spirals.spirals:,}", _cost(spirals)] if spirals else "0",
+        [f"{spirals.findings:,}", _cost(spirals)] if spirals else "0",
         _precision(marks, guard.rejections + guard.modifications),
     ]
 

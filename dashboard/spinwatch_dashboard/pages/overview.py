@@ -10,7 +10,7 @@ from spinwatch_dashboard.pages import Page
 from spinwatch_dashboard.widgets import aside, heading, link, section, stats, table
 from spinwatch_queries import units
 from spinwatch_queries.reads import pages, runs, waste
-from spinwatch_queries.reads.selection import ANY_FINDING
+from spinwatch_queries.reads.scope import ANY_FINDING
 
 MEASURES = {"runs": "Runs", "time": "Time", "spend": "Spend", "tokens": "Tokens"}
 

@@ -24,8 +24,8 @@ from spinwatch_dashboard.run_view import (
 from spinwatch_dashboard.run_view.story import Story, load, turn_range
 from spinwatch_dashboard.widgets import aside, empty, link, section
 from spinwatch_queries import units
-from spinwatch_queries.reads import lookup
 from spinwatch_queries.reads.run import RunReader, analysed_at
+from spinwatch_queries.reads.runs import find_run
 
 TURNS_SHOWN, FINDINGS_SHOWN = 100, 20
 RECENT_SECONDS = 1800
@@ -45,7 +45,7 @@ def show_run() -> None:
     seen = analysed_at(store, run_id)
     # A model can think for many minutes, so a run that has gone quiet is still watched, only less often.
     recent = not seen or clock.now_ns() / 1e9 - seen / 1e6 < RECENT_SECONDS
-    story = load(RunReader(store, lookup.find_run(store, run_id))) if seen else None
+    story = load(RunReader(store, find_run(store, run_id))) if seen else None
     reload_on_change(
         lambda: (analysed_at(store, run_id), story and story.is_live),
         (seen, story and story.is_live),

@@ -18,8 +18,7 @@ from spinwatch_dashboard.widgets import aside, badge, empty, link, table
 from spinwatch_queries import spreadsheet, units
 from spinwatch_queries.findings.kinds import KINDS
 from spinwatch_queries.reads import runs, search
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import ANY_FINDING, NO_FINDING, Selection
+from spinwatch_queries.reads.scope import ANY_FINDING, NO_FINDING, ReadScope, Selection
 
 PAGE_SIZE = 25
 FINDINGS = {

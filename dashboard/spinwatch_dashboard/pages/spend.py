@@ -13,7 +13,7 @@ from spinwatch_dashboard.pages import Page
 from spinwatch_dashboard.widgets import aside, bar, empty, legend, link, notice, section, show_more, stats, table
 from spinwatch_queries import missing_prices, units
 from spinwatch_queries.reads import pages, runs, spend
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads.scope import Selection
 
 LISTED = 31
 GROUPS = {

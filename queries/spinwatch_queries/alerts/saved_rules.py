@@ -11,7 +11,7 @@ import msgspec
 from spinwatch_queries.alerts import history, messages
 from spinwatch_queries.alerts.destinations import Destination
 from spinwatch_queries.alerts.matches import key_columns
-from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.alerts.rules import Rule, Version
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
 from spinwatch_queries.user_sql import reader
@@ -39,6 +39,9 @@ class Entry:
     @property
     def destinations(self) -> list[Destination]:
         return [Destination(url, trusted=self.origin == "file") for url in dict.fromkeys(self.rule.notify)]
+
+    def as_version(self) -> Version:
+        return Version(rule=self.rule.model_copy(update={"notify": ()}), labels=tuple(self.labels.values()))
 
 
 class _Row(msgspec.Struct):

@@ -1,5 +1,9 @@
 """Findings across runs, grouped by fix, by cause or by run. Kinds can overlap, so their waste does not add up."""
 
+from collections.abc import Collection
+
+import msgspec
+
 from spinwatch_queries.reads.scope import ReadScope, query
 from spinwatch_queries.reads.waste import Waste
 from spinwatch_queries.store import Store
@@ -16,11 +20,6 @@ class Group(Waste):
     worst_run_id: str
     weight: float  # what the groups are ranked by
     beyond_control: bool
-
-
-class Spirals(Waste):
-    guard: str
-    spirals: int
 
 
 class InRun(Waste):
@@ -46,10 +45,10 @@ def by_cause(store: Store, scope: ReadScope, kind: str) -> list[Group]:
     return store.rows(Group, text, scope.bind(kind=kind, limit=MOST_CAUSES, wrong_answers=[]))
 
 
-def by_guard(store: Store, scope: ReadScope) -> dict[str, Spirals]:
+def by_guard(store: Store, scope: ReadScope) -> dict[str, Group]:
     """Add up each guard's spirals. One in which several guards rejected counts whole for each."""
-    rows = store.rows(Spirals, query("guard_spirals"), scope.bind())
-    return {row.guard: row for row in rows}
+    text = query("finding_groups", key="arrayJoin(subjects)", condition="kind = 'rejection_spiral'")
+    return {group.key: group for group in store.rows(Group, text, scope.bind(limit=2**31, wrong_answers=[]))}
 
 
 def by_fix(store: Store, scope: ReadScope, limit: int) -> list[tuple[Group, InRun]]:
@@ -72,3 +71,25 @@ def worst_runs(store: Store, scope: ReadScope, kind: str, limit: int = 5) -> lis
 def _in_runs(store: Store, run_ids: list[str], key: str) -> dict[tuple[str, str], InRun]:
     rows = store.rows(InRun, query("findings_in_runs", key=key), {"run_ids": run_ids})
     return {(row.run_id, row.key): row for row in rows}
+
+
+TOLD = 3
+_SENTENCES = "SELECT run_id, blind_spots, blind_kinds FROM run_rows FINAL WHERE run_id IN {run_ids:Array(String)}"
+
+
+class BlindAgent(msgspec.Struct):
+    agent: str
+    runs: int  # with a blind spot for one of the kinds
+    unchecked_runs: int  # those in which one could not be looked for at all
+    example_run_id: str
+    sentences: list[str] = []  # of that run, each with its remedy
+
+
+def blind_agents(store: Store, scope: ReadScope, kinds: Collection[str]) -> list[BlindAgent]:
+    """List the agents with such blind spots, the blindest first. Only the first TOLD get their sentences."""
+    agents = store.rows(BlindAgent, query("blind_groups"), scope.bind(kinds=list(kinds)))
+    examples = {agent.example_run_id: agent for agent in agents[:TOLD]}
+    for run in store.rows(dict, _SENTENCES, {"run_ids": list(examples)}) if examples else ():
+        spots = zip(run["blind_spots"], run["blind_kinds"], strict=True)
+        examples[run["run_id"]].sentences = [spot for spot, about in spots if set(about) & set(kinds)]
+    return agents

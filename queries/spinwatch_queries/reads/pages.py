@@ -7,9 +7,8 @@ import polars as pl
 
 from spinwatch_queries.bill import BillLine
 from spinwatch_queries.findings.kinds import KINDS
-from spinwatch_queries.reads import bill, blind_spots, findings, guards, runs, spend, waste
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import ANY_FINDING, Selection
+from spinwatch_queries.reads import bill, findings, guards, runs, spend, waste
+from spinwatch_queries.reads.scope import ANY_FINDING, ReadScope, Selection
 from spinwatch_queries.store import Store
 from spinwatch_queries.summary import COST
 
@@ -24,14 +23,14 @@ class Overview(NamedTuple):
     dearest: list[runs.RunLine]
     worst: list[runs.RunLine]
     fixes: list[tuple[findings.Group, findings.InRun]]
-    blind: list[blind_spots.BlindAgent]
+    blind: list[findings.BlindAgent]
 
 
 class Guards(NamedTuple):
     health: list[guards.Health]
     endings: list[findings.Group]
     worst: list[findings.InRun]
-    spirals: dict[str, findings.Spirals]  # by guard
+    spirals: dict[str, findings.Group]  # by guard
     marks: dict[tuple[str, bool], guards.Precision]
     enforced: guards.Listing | None
     shadowed: guards.Listing | None
@@ -48,7 +47,7 @@ def overview(store: Store, scope: ReadScope, slice_seconds: int, most_fixes: int
         parts = pool.submit(bill.by_part, store, scope, priced=priced)
         worst = pool.submit(runs.top, store, scope, Selection(finding=ANY_FINDING, sort="waste"), WORST_RUNS)
         trend = pool.submit(waste.trend, store, scope, slice_seconds)
-        blind = pool.submit(blind_spots.by_agent, store, scope, [COST, *KINDS])
+        blind = pool.submit(findings.blind_agents, store, scope, [COST, *KINDS])
         dearest = pool.submit(runs.top, store, scope, Selection(sort="cost"), DEAREST_RUNS)
     return Overview(trend.result(), parts.result(), dearest.result(), worst.result(), fixes.result(), blind.result())
 

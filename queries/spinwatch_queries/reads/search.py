@@ -8,8 +8,7 @@ import msgspec
 
 from spinwatch_queries.reads import runs
 from spinwatch_queries.reads.runs import Extent, RunLine, RunPage
-from spinwatch_queries.reads.scope import ReadScope, query
-from spinwatch_queries.reads.selection import SPAN_HAS_WORDS, TEXT_HAS_WORDS, Selection
+from spinwatch_queries.reads.scope import SPAN_HAS_WORDS, TEXT_HAS_WORDS, ReadScope, Selection, query
 from spinwatch_queries.span import Said
 from spinwatch_queries.store import Store
 from spinwatch_queries.summary import RunSummary

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import msgspec
 import polars as pl
 
 from spinwatch_queries.reads.scope import SCOPE, ReadScope, query
@@ -49,3 +50,39 @@ def _grouped(
     )
     frame = store.frame(text, parameters)
     return [frame.filter(pl.col(f"by_{key}") == 1).select(key, pl.exclude(*keys, "^by_.*$")) for key in keys]
+
+
+KEYS = {
+    "agent": "agent",
+    "version": "trim(concat(agent, ' ', version))",
+    "tag": "arrayJoin(emptyArrayToSingle(tags))",  # a run counts under each of its tags
+    "user": "user_id",
+    "outcome": "outcome",
+}
+
+
+class Outcomes(msgspec.Struct):
+    key: str
+    runs: int
+    cost: float | None
+    cost_partial: bool
+    cost_estimated: bool
+    successes: int
+    judged: int  # the runs that have an outcome
+    judged_cost: float | None
+    judged_cost_partial: bool
+    judged_cost_estimated: bool
+
+    @property
+    def success_rate(self) -> float | None:
+        return self.successes / self.judged if self.judged else None
+
+    @property
+    def cost_per_success(self) -> float | None:
+        """The failed runs were paid for too."""
+        return self.judged_cost / self.successes if self.successes and self.judged_cost is not None else None
+
+
+def outcomes(store: Store, scope: ReadScope, by: str, limit: int) -> list[Outcomes]:
+    """The dearest group comes first."""
+    return store.rows(Outcomes, query("outcomes", key=KEYS[by]), scope.bind(limit=limit))

@@ -1,10 +1,14 @@
 """What was wasted, in all and over time."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
-import polars as pl
 
 from spinwatch_queries.reads.scope import ReadScope, query
 from spinwatch_queries.store import Store
+
+if TYPE_CHECKING:  # Commands use this module, and polars takes a quarter of a second to load.
+    import polars as pl
 
 
 class Waste(msgspec.Struct, kw_only=True):
@@ -17,16 +21,16 @@ class Waste(msgspec.Struct, kw_only=True):
     estimated: bool = False
 
 
-def trend(store: Store, scope: ReadScope, slice_seconds: int) -> pl.DataFrame:
+def trend(store: Store, scope: ReadScope, slice_seconds: int) -> "pl.DataFrame":
     """Runs, cost and waste by slice of time. Slices of up to 15 minutes add up to days in any time zone."""
     return store.frame(query("trend"), scope.bind(slice_ns=slice_seconds * 10**9))
 
 
-def known_sum(values: pl.Series) -> float | None:
+def known_sum(values: "pl.Series") -> float | None:
     return float(values.sum()) if values.count() else None
 
 
-def total(frame: pl.DataFrame) -> Waste:
+def total(frame: "pl.DataFrame") -> Waste:
     """The sum of a frame that has the fields of Waste as columns."""
     if frame.is_empty():
         return Waste(usd=0, tokens=0, seconds=0)

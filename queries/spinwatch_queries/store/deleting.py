@@ -7,7 +7,7 @@ import hashlib
 import logging
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -15,10 +15,16 @@ import msgspec
 
 from spinwatch.core.attributes import TRANSCRIPT_SCOPE
 from spinwatch_queries import sql_files
-from spinwatch_queries.errors import UserError
-from spinwatch_queries.store import SPAN_TABLES, Store, cluster, upkeep
+from spinwatch_queries.errors import DiskFull, StoreUnavailable, UserError
+from spinwatch_queries.store import SPAN_TABLES, Store, cluster
+from spinwatch_queries.store.disk import Disk
 
-OLD_PARTS_SECONDS = 60
+CLEARING_SECONDS = 60
+DELETE_BATCH = 20_000  # a cluster keeps each statement in Keeper, which holds 1 MB in a node
+POLL_SECONDS = 0.05
+OLD_PARTS_SECONDS = 10
+_MERGES = "SELECT 1 FROM system.merges"
+_OLD_PARTS = "SELECT 1 FROM system.parts WHERE database = currentDatabase() AND _state IN ('Outdated', 'Deleting')"
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +44,7 @@ def delete(store: Store, run_ids: Collection[str], alert_ids: Collection[str] = 
         if new := list(set(run_ids) - deleted_among(store, run_ids)):
             store.command(sql_files.load(__package__, "note_deleted"), {"ids": new, "transcript": TRANSCRIPT_SCOPE})
     _delete_runs(store, list(run_ids))
-    upkeep.delete_rows(store, ["alert_rows"], "alert_id", list(alert_ids))
+    delete_rows(store, ["alert_rows"], "alert_id", list(alert_ids))
     _clear_disk(store)
     if finish(store):
         _clear_disk(store)
@@ -47,7 +53,7 @@ def delete(store: Store, run_ids: Collection[str], alert_ids: Collection[str] = 
 def finish(store: Store) -> bool:
     """Delete what an interrupted delete left, or a write that was under way added. Say whether there was any."""
     query = "SELECT DISTINCT run_id FROM {table:Identifier} WHERE run_id IN (SELECT id FROM deleted_runs)"
-    tables = [name.removesuffix(cluster.LOCAL_SUFFIX) for name in upkeep.tables_with_runs(store)]
+    tables = [name.removesuffix(cluster.LOCAL_SUFFIX) for name in tables_with_runs(store)]
     left = {run_id for table in tables for run_id in store.column(query, {"table": table})}
     _delete_runs(store, list(left))
     return bool(left)
@@ -56,12 +62,12 @@ def finish(store: Store) -> bool:
 def _delete_runs(store: Store, run_ids: list[str]) -> None:
     if run_ids:
         forget_replays(store)  # These go first: once the runs are gone, nothing shows that a delete is unfinished.
-        upkeep.delete_runs(store, run_ids)
+        remove_runs(store, run_ids)
 
 
 def forget_replays(store: Store) -> None:
     """A kept result of a what-if sums many runs, and may name their tools."""
-    upkeep.delete_rows(store, ["replays"], "run_id", store.column("SELECT DISTINCT run_id FROM replays"))
+    delete_rows(store, ["replays"], "run_id", store.column("SELECT DISTINCT run_id FROM replays"))
 
 
 def deleted_among(store: Store, run_ids: Collection[str]) -> set[str]:
@@ -82,7 +88,7 @@ def admit(store: Store, run_ids: Collection[str]) -> None:
     """Let deleted runs be stored again."""
     if deleted := deleted_among(store, run_ids):
         _drop_amounts(store, deleted)
-        upkeep.delete_rows(store, ["deleted_runs"], "id", list(deleted))
+        delete_rows(store, ["deleted_runs"], "id", list(deleted))
 
 
 def admit_backup(store: Store, table: str, lines: bytes) -> bytes:
@@ -99,7 +105,7 @@ def admit_backup(store: Store, table: str, lines: bytes) -> bytes:
 
 def _drop_amounts(store: Store, run_ids: Collection[str]) -> None:
     """The amounts that were kept of an erased run would count twice beside the run itself."""
-    upkeep.delete_runs(store, _stored(store, list(map(nameless_id, run_ids))))
+    remove_runs(store, _stored(store, list(map(nameless_id, run_ids))))
 
 
 def _stored(store: Store, run_ids: list[str]) -> list[str]:
@@ -124,8 +130,71 @@ def _clear_disk(store: Store) -> None:
     folders = store.column("SELECT arrayJoin(data_paths) FROM system.tables WHERE database = currentDatabase()")
     parts = {part for folder in folders for part in Path(folder).glob("*_*_*_*") if not part.name.startswith("tmp_")}
     parts -= set(map(Path, store.column("SELECT path FROM system.parts WHERE active")))
-    deadline = time.monotonic() + OLD_PARTS_SECONDS
+    deadline = time.monotonic() + CLEARING_SECONDS
     while any(part.exists() or part.with_name(f"delete_tmp_{part.name}").exists() for part in parts):
         if time.monotonic() > deadline:
             raise UserError("The rows are deleted, but a query still reads their old files. These go when it ends.")
-        time.sleep(upkeep.POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
+
+
+def tables_with_runs(store: Store) -> list[str]:
+    return store.column(sql_files.load(__package__, "tables_with_runs"))
+
+
+def remove_runs(store: Store, run_ids: Sequence[str]) -> None:
+    delete_rows(store, tables_with_runs(store), "run_id", run_ids)
+
+
+def delete_rows(store: Store, tables: list[str], column: str, ids: Sequence[str]) -> None:
+    """Rewrite the parts that hold the rows, where a lightweight delete would only hide their content."""
+    if not ids:
+        return
+    with store.disk.spending_reserve() if store.disk else nullcontext():
+        for start in range(0, len(ids), DELETE_BATCH):
+            for table in tables:
+                _delete(store, table, column, list(ids[start : start + DELETE_BATCH]))
+        if store.disk and store.disk.is_short():
+            _wait_for_old_parts(store)  # for the room to fill the reserve again
+
+
+def _delete(store: Store, table: str, column: str, ids: list[str]) -> None:
+    statement = f"ALTER TABLE {table}{cluster.on_cluster(store.cluster)} DELETE WHERE {column} IN {{ids:Array(String)}}"
+    if not store.disk:
+        store.command(f"{statement} SETTINGS mutations_sync = 2", {"ids": ids})
+        return
+    # The engine's own wait has no end when the room for its copies is gone.
+    _wait_for_room(store, store.disk)
+    store.disk.inspect_parts()  # a merge may have met the full disk a moment ago, and its part must not be copied
+    repairs = store.disk.repairs
+    store.command(statement, {"ids": ids})
+    pending = "SELECT latest_fail_reason FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"
+    while reasons := store.column(pending):
+        if any(reasons):
+            raise StoreUnavailable(f"The delete failed, and the store will try it again: {max(reasons):.300}")
+        _wait_for_room(store, store.disk)
+        time.sleep(POLL_SECONDS)
+    store.disk.inspect_parts()
+    if store.disk.repairs != repairs:
+        raise DiskFull("The store's disk filled during the delete, which was undone. Free some room and repeat it.")
+
+
+def _wait_for_room(store: Store, disk: Disk) -> None:
+    """Copies under way and the parts that they replace take room, but give it back."""
+    deadline = time.monotonic() + OLD_PARTS_SECONDS
+    while True:
+        was_lent = store.column(_MERGES) or store.column(_OLD_PARTS)
+        try:
+            return disk.require_room_to_delete()
+        except DiskFull:
+            if store.column(_MERGES):  # A merge can begin at any moment, so this is asked after the room is measured.
+                return None
+            if not (was_lent or store.column(_OLD_PARTS)) or time.monotonic() > deadline:
+                raise
+        time.sleep(POLL_SECONDS)
+
+
+def _wait_for_old_parts(store: Store) -> None:
+    """A part stays for as long as a query reads it, so this gives up."""
+    deadline = time.monotonic() + OLD_PARTS_SECONDS
+    while store.column(_OLD_PARTS) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)

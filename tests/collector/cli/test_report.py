@@ -9,7 +9,7 @@ from spinwatch_collector.cli.loading import Tally
 from spinwatch_collector.cli.overview import Overview, print_checked
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import find_run, latest_runs
 from spinwatch_queries.span import Span
 from spinwatch_queries.summary import Finding
 from tests.collector.cli.test_upkeep_commands import add
@@ -19,7 +19,7 @@ from tests.samples import run_id, spiral
 def analysed(store, name):
     store.insert("span_rows", [Span(run_id="a", span_id="1", start_ns=1, end_ns=2, kind="llm", agent=name, model=name)])
     analyse_runs(store, ["a"], AnalysisSettings())
-    return lookup.find_run(store, "a")
+    return find_run(store, "a")
 
 
 def test_trace_text_stays_text_and_unknown_is_not_zero(store, capsys):
@@ -57,7 +57,7 @@ def test_piped_sentences_stay_on_one_unpadded_line(store, capsys):
 def test_the_totals_include_wasted_time(store, capsys):
     add(store, spiral())
     analyse_runs(store, [run_id(1)], AnalysisSettings())
-    Overview(lookup.latest_runs(store, None) * 2).print_totals(Tally())
+    Overview(latest_runs(store, None) * 2).print_totals(Tally())
     assert "Wasted: $0.014, 4.0 s, 4,400 tokens." in capsys.readouterr().out
 
 
@@ -74,7 +74,7 @@ def test_a_table_fits_a_terminal_by_cutting_a_name_or_by_moving_a_column(capsys,
 def test_checking_many_runs_gives_the_total_first_and_each_fix_and_caveat_once(store, capsys):
     add(store, spiral())
     analyse_runs(store, [run_id(1)], AnalysisSettings())
-    [run] = lookup.latest_runs(store, None)
+    [run] = latest_runs(store, None)
     runs = [replace(run, run_id=run_id(n), blind_spots=[f"No prompts. Record agent {n % 2}."]) for n in range(30)]
     print_checked(runs, Tally(), in_full=False)
     printed = capsys.readouterr().out

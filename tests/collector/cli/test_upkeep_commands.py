@@ -21,7 +21,7 @@ from spinwatch_collector.service.services import Services
 from spinwatch_queries.alerts import saved_rules
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.errors import UserError
-from spinwatch_queries.store import backup, marks, upkeep
+from spinwatch_queries.store import backup, deleting, marks, upkeep
 from tests.harness import Server, spinwatch, wait_for
 from tests.samples import run_id, send, spiral
 
@@ -82,7 +82,7 @@ def test_retention_finishes_a_delete_that_was_interrupted(store):
     add(store, spiral(), received_days_ago=31)
     perform(store, reanalyse_runs)
     store.command("TRUNCATE TABLE span_rows")
-    upkeep.delete_runs(store, upkeep.expired_runs(store, 30))
+    deleting.remove_runs(store, upkeep.expired_runs(store, 30))
     assert contents(store) == store.column("SELECT run_id FROM runs") == []
 
 

@@ -10,7 +10,7 @@ import spinwatch
 from spinwatch_queries import units
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import latest_runs
 from tests.collector.inputs.files.rows import read_files
 from tests.instrument.provider import KEY, claude, user, whole
 
@@ -28,7 +28,7 @@ def summary(recorded, store):
         store.insert("span_rows", spans)
         store.insert("texts", texts)
         analyse_runs(store, {spans[0].run_id}, AnalysisSettings())
-        return next(run for run in lookup.latest_runs(store, None) if run.run_id == spans[0].run_id)
+        return next(run for run in latest_runs(store, None) if run.run_id == spans[0].run_id)
 
     return of
 

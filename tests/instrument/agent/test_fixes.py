@@ -14,7 +14,7 @@ import spinwatch
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.findings.kinds.cache_reread import reading
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import latest_runs
 from tests.caching_provider import CachingProvider, prose
 from tests.collector.inputs.files.rows import read_files
 from tests.conftest import empty_store
@@ -320,7 +320,7 @@ def trial(recorded, store, monkeypatch):
         store.insert("span_rows", spans)
         store.insert("texts", texts)
         analyse_runs(store, {span.run_id for span in spans}, AnalysisSettings())
-        runs = [run for run in reversed(lookup.latest_runs(store, None)) if run.source == name]
+        runs = [run for run in reversed(latest_runs(store, None)) if run.source == name]
         return [found for run in runs for found in run.findings if found.kind == "cache_reread"], provider.bill
 
     return run
@@ -388,7 +388,7 @@ def test_what_runs_may_differ_in_without_waste(trial):
 def test_without_text_a_varying_prefix_is_a_blind_spot_and_no_finding(trial, store, monkeypatch):
     monkeypatch.setenv("SPINWATCH_CONTENT", "false")
     assert trial(runs_with_a_stamp, False)[0] == []
-    spots = [spot for run in lookup.latest_runs(store, None) for spot in run.blind_spots]
+    spots = [spot for run in latest_runs(store, None) for spot in run.blind_spots]
     assert sum("text capture on" in spot for spot in spots) == 2
 
 

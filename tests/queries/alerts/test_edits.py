@@ -1,6 +1,6 @@
 import pytest
 
-from spinwatch_queries.alerts import edits, saved_rules
+from spinwatch_queries.alerts import rules, saved_rules
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.errors import UserError
 
@@ -9,7 +9,7 @@ SQL = {"preset": "", "threshold": None, "query": "SELECT 1"}
 
 
 def version(**fields):
-    return edits.Version.of(saved_rules.Entry.of(Rule(**OPENED | fields), "dashboard"))
+    return saved_rules.Entry.of(Rule(**OPENED | fields), "dashboard").as_version()
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def version(**fields):
     ],
 )
 def test_edits_merge_field_by_field_but_never_mix_two_conditions(mine, theirs, both):
-    assert edits.merged(version().rule, version(**mine).rule, version(**theirs).rule) == version(**both).rule
+    assert rules.merged(version().rule, version(**mine).rule, version(**theirs).rule) == version(**both).rule
 
 
 @pytest.mark.parametrize(
@@ -32,13 +32,13 @@ def test_edits_merge_field_by_field_but_never_mix_two_conditions(mine, theirs, b
     + [{timing: "9s"} for timing in ("every", "for", "keep_firing_for")],
 )
 def test_every_change_is_told(fields):
-    assert len(edits.changes(version(), version(**fields))) == 1
+    assert len(rules.changes(version(), version(**fields))) == 1
 
 
 def test_a_version_holds_no_secret_and_reads_back():
     opened = version(notify="jsons://me:hunter2@example.com/hunter2", **{"for": "1m"})
     written = opened.model_dump_json(exclude_defaults=True)
-    assert "hunter2" not in written and edits.Version.model_validate_json(written) == opened
+    assert "hunter2" not in written and rules.Version.model_validate_json(written) == opened
 
 
 def test_a_save_never_replaces_a_later_version(store):

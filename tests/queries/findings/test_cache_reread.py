@@ -6,8 +6,7 @@ from spinwatch.core.segments import RequestedTool
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.reads import runs
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import ANY_FINDING, Selection
+from spinwatch_queries.reads.scope import ANY_FINDING, ReadScope, Selection
 from tests.queries.script import Script, history, prompt
 
 KIND = "cache_reread"

@@ -7,8 +7,7 @@ import pytest
 
 from spinwatch_queries.comparison import Comparison
 from spinwatch_queries.reads import compare, findings, pages, runs, spend, waste
-from spinwatch_queries.reads.scope import ReadScope, agents
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads.scope import ReadScope, Selection, agents
 from tests.queries.reads.made_up import DAY, call, guard, store_run
 
 

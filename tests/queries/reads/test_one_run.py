@@ -1,7 +1,7 @@
 from spinwatch.core.changes import History
 from spinwatch.core.segments import segment_id
-from spinwatch_queries.reads.lookup import find_run
 from spinwatch_queries.reads.run import RunReader, analysed_at
+from spinwatch_queries.reads.runs import find_run
 from spinwatch_queries.span import Span, Text
 from tests.queries.reads.made_up import DAY, HITS, analyse
 

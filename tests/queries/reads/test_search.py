@@ -2,9 +2,9 @@ import pytest
 
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
-from spinwatch_queries.reads import lookup, runs, search
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads import runs, search
+from spinwatch_queries.reads.runs import find_run
+from spinwatch_queries.reads.scope import ReadScope, Selection
 from spinwatch_queries.span import Said, Span, Text
 from spinwatch_queries.store import deleting
 
@@ -32,7 +32,7 @@ def test_the_first_match_is_in_what_was_said_and_else_in_a_prompt_or_another_spa
     store.insert("texts", [Text("otters", "U1", "otter vole")])
     found = [search.first_matches(store, listed, word)["otters"] for word in ("otter", "vole", "heron")]
     assert [(match.id, match.in_conversation) for match in found] == [("s3", True), ("U1", True), ("s1", False)]
-    assert search.all_matches(store, lookup.find_run(store, "otters"), "vole otter") == {"s1", "U1"}
+    assert search.all_matches(store, find_run(store, "otters"), "vole otter") == {"s1", "U1"}
 
 
 def test_text_that_was_replaced_or_deleted_is_never_quoted(store):

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from spinwatch_queries.reads.lookup import find_run
 from spinwatch_queries.reads.run import RunReader
+from spinwatch_queries.reads.runs import find_run
 from spinwatch_queries.run.loader import load_runs
 from spinwatch_queries.span import RequestedTool
 from tests.queries.analysis.test_pipeline import arrive

@@ -10,7 +10,7 @@ from spinwatch_queries.run import live_runs
 from spinwatch_queries.run.live_runs import LiveRuns
 from spinwatch_queries.run.loader import load_affected
 from spinwatch_queries.span import Span
-from spinwatch_queries.store import upkeep
+from spinwatch_queries.store import deleting
 from tests.queries.growing import turns
 from tests.queries.script import Script, history
 
@@ -53,7 +53,7 @@ def test_a_kept_run_is_judged_as_if_it_were_read_whole(store, seed):
             old = dice.choice(store.rows(Span, "SELECT * FROM span_rows FINAL WHERE cost_usd > 0 ORDER BY span_id"))
             spans.append(replace(old, cost_usd=5.0, received_us=old.received_us + 1))
         elif event == "delete":
-            upkeep.delete_runs(store, ["long"])
+            deleting.remove_runs(store, ["long"])
             spans += [span for span in sent if dice.random() < 0.9]
         elif event == "restart":
             live = LiveRuns()
@@ -72,7 +72,7 @@ def test_a_run_that_grows_is_read_whole_only_once_and_not_at_all_once_deleted(st
         store.insert("span_rows", take(run, 5)[0])
         spans = live.read(store, ["long"])
     assert (whole_reads, [len(spans)]) == (["long"], store.column("SELECT count() FROM spans"))
-    upkeep.delete_runs(store, ["long"])
+    deleting.remove_runs(store, ["long"])
     assert live.read(store, ["long"]) == []
 
 

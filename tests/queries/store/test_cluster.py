@@ -7,7 +7,7 @@ import pytest
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.span import Span, Text
-from spinwatch_queries.store import Store, cluster, upkeep
+from spinwatch_queries.store import Store, cluster, deleting, upkeep
 from spinwatch_queries.store.migrate import VERSIONS_TABLE, migrate, migrations
 
 SINGLE_NODE = [VERSIONS_TABLE, *(statement for script in migrations().values() for statement in script)]
@@ -86,7 +86,7 @@ def test_the_statements_build_the_same_schema_and_a_delete_goes_to_the_shards(st
         by_run = [table for table, key in upkeep.sorting_keys(node).items() if key[0] == "run_id"]
         assert columns(node) == single | {f"{table}_local": single[table] for table in by_run}
         node.sent.clear()
-        upkeep.delete_runs(node, ["a"])
+        deleting.remove_runs(node, ["a"])
     deleted = [re.match(r"ALTER TABLE (\w+) ON CLUSTER 'main' DELETE", statement)[1] for statement in node.sent]
     assert {f"{table}_local" for table in by_run} <= set(deleted) and not set(by_run) & set(deleted)
 
@@ -100,7 +100,7 @@ def test_a_start_on_a_current_schema_sends_nothing_that_waits_for_every_node(sto
 def test_a_deleted_text_can_be_stored_again_in_a_table_that_deduplicates(store):
     store.command("ALTER TABLE texts MODIFY SETTING non_replicated_deduplication_window = 100")
     store.insert("texts", [Text("a", "u1", "Hello")])
-    upkeep.delete_runs(store, ["a"])
+    deleting.remove_runs(store, ["a"])
     store.insert("texts", [Text("a", "u1", "Hello")])
     assert store.column("SELECT text FROM texts") == ["Hello"]
 

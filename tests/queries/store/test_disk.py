@@ -6,7 +6,7 @@ import pytest
 
 from spinwatch_queries.errors import DiskFull
 from spinwatch_queries.span import Span
-from spinwatch_queries.store import marks, upkeep
+from spinwatch_queries.store import deleting, marks
 from spinwatch_queries.store.disk import MB, RESERVE_FILE, SMALLEST_RESERVE, Disk
 from tests.harness import REAL_CLICKHOUSE, ROOT, spinwatch
 from tests.samples import run_id
@@ -63,7 +63,7 @@ def test_a_delete_on_a_full_disk_spends_the_reserve_and_takes_it_back(store, dis
     add(store, "a")
     add(store, "b")
     disk.leave(0)
-    upkeep.delete_runs(store, ["a"])
+    deleting.remove_runs(store, ["a"])
     assert store.column("SELECT run_id FROM spans") == ["b"]
     assert store.column("SELECT count() FROM system.parts WHERE database = currentDatabase() AND NOT active") == [0]
     assert disk.held() > SMALLEST_RESERVE / 2
@@ -74,7 +74,7 @@ def test_a_delete_with_no_room_for_its_copy_is_refused_before_it_starts(store, d
     disk.leave(0)
     store.disk.largest_part = lambda: 20 * MB
     with pytest.raises(DiskFull, match="too full to delete"):
-        upkeep.delete_runs(store, ["a"])
+        deleting.remove_runs(store, ["a"])
     commands = store.column("SELECT command FROM system.mutations WHERE database = currentDatabase()")
     assert not any("DELETE" in command for command in commands)
 

@@ -7,7 +7,7 @@ import pytest
 
 from spinwatch_queries.errors import DiskFull
 from spinwatch_queries.span import Span
-from spinwatch_queries.store import repair, upkeep
+from spinwatch_queries.store import deleting, repair
 from spinwatch_queries.store.disk import Disk
 from tests.harness import REAL_CLICKHOUSE
 
@@ -43,7 +43,7 @@ def test_a_merge_that_was_cut_short_is_undone(store, inspector, name):
     cut(store, name)
     inspector.inspect()
     assert (runs(store), store.disk.repairs) == (["a", "b", "c"], 1)
-    upkeep.delete_runs(store, ["b"])
+    deleting.remove_runs(store, ["b"])
     inspector.inspect()
     assert (runs(store), store.disk.repairs) == (["a", "c"], 1)
 
@@ -58,7 +58,7 @@ def test_a_delete_that_was_cut_short_is_undone_and_says_so(store, inspector):
 
     store.disk.inspect_parts = fill_the_disk_under_it
     with pytest.raises(DiskFull, match="undone"):
-        upkeep.delete_runs(store, ["b"])
+        deleting.remove_runs(store, ["b"])
     assert runs(store) == ["a", "b", "c"]
 
 
@@ -74,5 +74,5 @@ def test_a_delete_that_comes_before_the_repair_works(store, inspector):
     store.command("OPTIMIZE TABLE span_rows FINAL")
     cut(store, "data.bin")
     store.disk.inspect_parts = inspector.inspect
-    upkeep.delete_runs(store, ["b"])
+    deleting.remove_runs(store, ["b"])
     assert runs(store) == ["a", "c"]

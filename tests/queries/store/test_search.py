@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spinwatch_queries.reads import scope
-from spinwatch_queries.reads.selection import SPAN_HAS_WORDS, TEXT_HAS_WORDS
+from spinwatch_queries.reads.scope import SPAN_HAS_WORDS, TEXT_HAS_WORDS
 from spinwatch_queries.span import Span, Text
 from spinwatch_queries.store import upkeep
 from spinwatch_queries.store.disk import Disk

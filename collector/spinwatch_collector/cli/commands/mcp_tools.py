@@ -18,8 +18,7 @@ from spinwatch_collector.service.operations import Caller
 from spinwatch_collector.service.operations.runs import find_run, latest_runs, run_query
 from spinwatch_queries import bill
 from spinwatch_queries.errors import UserError
-from spinwatch_queries.reads.scope import ReadScope, days_ago
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads.scope import ReadScope, Selection, days_ago
 from spinwatch_queries.summary import RunSummary, weight
 from spinwatch_queries.user_sql.views import VIEWS
 from spinwatch_queries.what_if.changes import NO_CHANGE, Changes

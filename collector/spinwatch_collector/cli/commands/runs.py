@@ -12,8 +12,7 @@ from spinwatch_collector.service.operations.runs import find_run, latest_runs, r
 from spinwatch_queries import agent_folders
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.findings.kinds import KINDS
-from spinwatch_queries.reads.scope import ReadScope, days_ago
-from spinwatch_queries.reads.selection import ANY_FINDING, NO_FINDING, Selection
+from spinwatch_queries.reads.scope import ANY_FINDING, NO_FINDING, ReadScope, Selection, days_ago
 
 LISTED_RUNS = 30
 FINDINGS = (ANY_FINDING, NO_FINDING, *KINDS)

@@ -16,7 +16,7 @@ from spinwatch_collector.service.services import Services
 from spinwatch_queries import doubts, sql_files
 from spinwatch_queries.alerts import history
 from spinwatch_queries.errors import DiskFull, UserError
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import find_run_id
 from spinwatch_queries.run.copies import find_copies
 from spinwatch_queries.run.loader import load_runs
 from spinwatch_queries.run.run import RecordedRun
@@ -43,7 +43,7 @@ def delete_runs(services: Services, runs: list[str]) -> Deleted:
     """A trace that only repeats the runs' calls goes with them, since no list shows it."""
     store = services.store
     _catch_up(services)
-    run_ids = list({lookup.find_run_id(store, run): None for run in runs})
+    run_ids = list({find_run_id(store, run): None for run in runs})
     copies = _copies(store, run_ids)
     listed = store.column("SELECT run_id FROM runs WHERE run_id IN {ids:Array(String)}", {"ids": list(copies)})
     _delete(services, {*run_ids, *copies.difference(listed)}, changed=listed)

@@ -11,7 +11,7 @@ from spinwatch_collector.service.operations.importing import stored_spans
 from spinwatch_collector.service.services import Services
 from spinwatch_queries import sql_files
 from spinwatch_queries.findings.kinds import cache_reread
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import find_run, find_run_id
 from spinwatch_queries.run.loader import load_runs
 from spinwatch_queries.span import Span, Text
 from spinwatch_queries.store import Store, upkeep
@@ -38,7 +38,7 @@ class _Sized(msgspec.Struct):
 def chosen_runs(services: Services, runs: list[str]) -> list[str]:
     """Return the full ids of the named runs, or of all runs if none is named."""
     if runs:
-        return sorted({lookup.find_run_id(services.store, run) for run in runs})
+        return sorted({find_run_id(services.store, run) for run in runs})
     return upkeep.all_runs(services.store)
 
 
@@ -82,7 +82,7 @@ def carried_rereads(services: Services, run_id: str) -> list[tuple[Key, str]]:
     return [
         ((run_id, call.span_id), msgspec.json.encode(reread).decode())
         for run in runs
-        for call, reread in cache_reread.for_export(run, lookup.find_run(store, run_id), settings.for_agent(run.agent))
+        for call, reread in cache_reread.for_export(run, find_run(store, run_id), settings.for_agent(run.agent))
     ]
 
 

@@ -4,10 +4,9 @@ from spinwatch_collector import extras
 from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import UserError
-from spinwatch_queries.reads import bill, lookup
+from spinwatch_queries.reads import bill, runs
 from spinwatch_queries.reads.run import RunReader
-from spinwatch_queries.reads.scope import ReadScope
-from spinwatch_queries.reads.selection import Selection
+from spinwatch_queries.reads.scope import ReadScope, Selection
 from spinwatch_queries.summary import RunSummary
 from spinwatch_queries.user_sql import reader
 
@@ -16,12 +15,12 @@ from spinwatch_queries.user_sql import reader
 def latest_runs(
     services: Services, limit: int | None, scope: ReadScope | None = None, selection: Selection | None = None
 ) -> list[RunSummary]:
-    return lookup.latest_runs(services.store, limit, scope, selection)
+    return runs.latest_runs(services.store, limit, scope, selection)
 
 
 @operation
 def find_run(services: Services, run: str) -> RunSummary:
-    return lookup.find_run(services.store, run)
+    return runs.find_run(services.store, run)
 
 
 @operation
@@ -35,7 +34,7 @@ def run_as_html(services: Services, run: str, with_text: bool) -> str:
         raise UserError(lack)
     from spinwatch_dashboard.run_view import saved  # Streamlit is slow to import, and only this operation needs it.
 
-    summary = lookup.find_run(services.store, run)
+    summary = runs.find_run(services.store, run)
     return saved.as_html(RunReader(services.store, summary), services.config.analysis, with_text=with_text)
 
 

@@ -5,26 +5,26 @@ import msgspec
 from spinwatch_collector.gateway.outbox import store_at
 from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
-from spinwatch_queries.reads import lookup
-from spinwatch_queries.store import upkeep
+from spinwatch_queries.reads.runs import SpendGaps, spend_gaps
+from spinwatch_queries.store import deleting
 
 
 class Status(msgspec.Struct):
     dashboard_url: str
     sign_in_url: str
-    gaps: lookup.SpendGaps
+    gaps: SpendGaps
 
 
 @operation
 def collector_status(services: Services) -> Status:
-    return Status(services.dashboard_url, services.sign_in_url, lookup.spend_gaps(services.store))
+    return Status(services.dashboard_url, services.sign_in_url, spend_gaps(services.store))
 
 
 @operation
 def take_probe(services: Services, version: str) -> bool:
     """Say whether the probe run has been analysed, and if so remove it."""
     found = services.store.column("SELECT run_id FROM runs WHERE version = {version:String}", {"version": version})
-    upkeep.delete_runs(services.store, found)
+    deleting.remove_runs(services.store, found)
     return bool(found)
 
 

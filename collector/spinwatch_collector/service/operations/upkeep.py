@@ -4,7 +4,7 @@ from copy import copy
 
 from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
-from spinwatch_queries.reads import lookup
+from spinwatch_queries.reads.runs import spend_gaps
 from spinwatch_queries.store import upkeep
 
 
@@ -37,4 +37,4 @@ def reprice_calls(services: Services) -> int:
 @operation
 def missing_prices(services: Services) -> tuple[list[str], str]:
     """Return the models that have no price, and the file that the prices come from."""
-    return lookup.spend_gaps(services.store).unpriced_models, str(services.config.file)
+    return spend_gaps(services.store).unpriced_models, str(services.config.file)

@@ -34,7 +34,7 @@ async def housekeeping(services: Services) -> AsyncIterator[None]:
 
     def expire() -> None:
         if (days := services.config.retention_days) and (expired := upkeep.expired_runs(services.store, days)):
-            upkeep.delete_runs(services.store, expired)
+            deleting.remove_runs(services.store, expired)
             log.warning("Retention deleted %s received over %g days ago.", units.count(len(expired), "run"), days)
 
     stopping = asyncio.Event()

@@ -9,7 +9,7 @@ from spinwatch_dashboard.pages import Page
 from spinwatch_dashboard.pages.alerts import editor, one_rule, rule_list
 from spinwatch_dashboard.widgets import notice
 from spinwatch_queries.alerts import saved_rules
-from spinwatch_queries.alerts.edits import Version
+from spinwatch_queries.alerts.rules import Version
 
 
 def show_page() -> None:

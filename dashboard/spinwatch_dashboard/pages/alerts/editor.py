@@ -14,7 +14,7 @@ from spinwatch_dashboard import context, query_editor, url
 from spinwatch_dashboard.markup import Content, show, tag
 from spinwatch_dashboard.pages.alerts import parts
 from spinwatch_dashboard.widgets import aside, heading, link, notice
-from spinwatch_queries.alerts import edits, rules, saved_rules
+from spinwatch_queries.alerts import rules, saved_rules
 from spinwatch_queries.alerts.presets import PRESETS, finding_query
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.alerts.saved_rules import Entry
@@ -28,14 +28,14 @@ Fields = dict[str, object]
 
 def open_editor(entry: Entry) -> None:
     _forget_destinations()
-    _start_from(edits.Version.of(entry))
+    _start_from(entry.as_version())
 
 
-def _start_from(version: edits.Version) -> None:
+def _start_from(version: rules.Version) -> None:
     st.query_params["edit"] = version.model_dump_json(exclude_defaults=True)  # url.update would set the fields too
 
 
-def show_editor(entry: Entry | None, opened: edits.Version | None) -> None:
+def show_editor(entry: Entry | None, opened: rules.Version | None) -> None:
     """`opened` is the version that the edit began from, and `entry` is the rule as it is stored now."""
     start, is_new = opened.rule if opened else _proposed(), not (opened and url.get("rule"))
     merged, refusal = st.session_state.pop("refused_edit", (None, None))
@@ -76,17 +76,17 @@ def show_editor(entry: Entry | None, opened: edits.Version | None) -> None:
             st.session_state["previewed"] = fields, parts.show_preview(rule, None if previewing else outcome)
 
 
-def _save(rule: Rule, entry: Entry | None, opened: edits.Version | None) -> None:
+def _save(rule: Rule, entry: Entry | None, opened: rules.Version | None) -> None:
     current = context.current()
     if not opened:
         saved_rules.create(current.store, current.file_rules, rule)
     elif not entry:
         del st.query_params["rule"]
         _refuse(None, "deleted while you were editing it, with its destinations. Save creates it again.")
-    elif changes := edits.changes(opened, now := edits.Version.of(entry)):
+    elif changes := rules.changes(opened, now := entry.as_version()):
         _start_from(now)
         _refuse(
-            edits.merged(opened.rule, rule, now.rule),
+            rules.merged(opened.rule, rule, now.rule),
             "changed while you were editing it.",
             tag("ul", (tag("li", change) for change in changes)),
             "The form now has these changes, except where you made your own. Check it, and save again.",
@@ -122,7 +122,7 @@ def _slug(*words: str) -> str:
 
 def _values(rule: Rule) -> dict[str, Any]:
     """What each field shows for a rule. Every preset has a threshold of its own, since their units differ."""
-    timings = {name: getattr(rule, name) for name in edits.TIMINGS}
+    timings = {name: getattr(rule, name) for name in rules.TIMINGS}
     if rule.query:
         return timings | {"preset": "", "query": rule.query, "key": ", ".join(rule.key)}
     threshold = PRESETS[rule.preset].or_default(rule.threshold)
@@ -200,9 +200,9 @@ def _forget_destinations() -> None:
 
 def _ask_timing(values: dict[str, Any]) -> Fields:
     """A link can carry timings that silence a rule, so only the usual ones, unchanged, start out of sight."""
-    unusual = any(url.get(_DRAFT + name) or values[name] != Rule.model_fields[name].default for name in edits.TIMINGS)
+    unusual = any(url.get(_DRAFT + name) or values[name] != Rule.model_fields[name].default for name in rules.TIMINGS)
     with st.expander("Timing", expanded=unusual):
         return {
             Rule.model_fields[name].alias or name: column.text_input(label, values[name], **_bound(name)).strip()
-            for column, (name, label) in zip(st.columns(3), edits.TIMINGS.items(), strict=True)
+            for column, (name, label) in zip(st.columns(3), rules.TIMINGS.items(), strict=True)
         }

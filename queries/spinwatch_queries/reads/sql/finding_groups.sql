@@ -16,7 +16,7 @@ SELECT
     toBool(min(is_beyond_control)) AS beyond_control
 FROM (
     SELECT
-        run_id, cityHash64(run_id) AS run, end_ns, fingerprint, kind, cause, is_estimate, is_beyond_control,
+        run_id, cityHash64(run_id) AS run, end_ns, fingerprint, kind, cause, subjects, is_estimate, is_beyond_control,
         cost_is_lower_bound, cost_is_estimate,
         finding_usd AS wasted_usd, finding_tokens AS wasted_tokens, finding_seconds AS wasted_seconds
     FROM run_rows FINAL
@@ -24,7 +24,7 @@ FROM (
         findings.fingerprint AS fingerprint, findings.cause AS cause, findings.kind AS kind,
         findings.estimated AS is_estimate, findings.wasted_usd AS finding_usd,
         findings.wasted_tokens AS finding_tokens, findings.wasted_seconds AS finding_seconds,
-        findings.beyond_control AS is_beyond_control
+        findings.beyond_control AS is_beyond_control, findings.subjects AS subjects
     WHERE $scope AND $condition
 )
 GROUP BY key
