@@ -9,7 +9,7 @@ from spinwatch.core.brakes import SECURITY
 from spinwatch.core.changes import ids_in
 from spinwatch.core.segments import ID_LENGTH, DeliveredResult, RequestedTool, digest
 from spinwatch.core.usage import Usage
-from spinwatch.core.vendors import models
+from spinwatch.core.vendors import models, programs
 
 Kind = Literal["llm", "tool", "guard", "agent", "verify", "brake", "other"]
 Verdict = Literal["", "pass", "reject", "modify", "error", "released", "shadow_pass", "shadow_reject"]
@@ -137,6 +137,11 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     def is_security(self) -> bool:
         """Whether this guard is a security check, which never lets a rejected answer out."""
         return self.name.endswith(SECURITY) or self.subject in ("no_leak", "allowed_tool")
+
+    @property
+    def program(self) -> programs.Program:
+        """The profile of what sent this span, which says what its user can change."""
+        return programs.of_sender(self.scope, self.service)
 
     @property
     def is_local(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 
 from spinwatch.core.attributes import ERASED_SCOPE
 from spinwatch_queries import doubts
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import BlindSpot, names
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
@@ -14,12 +13,12 @@ from spinwatch_queries.summary import COST
 
 def record_requests(span: Span) -> str:
     """The remedy for a record that lacks prompts."""
-    return audience(span).profile.record_requests
+    return span.program.record_requests
 
 
 def report_usage(call: Span) -> str:
     """The remedy for a call with no token counts."""
-    if audience(call).owns_code:
+    if call.program.owns_code:
         return 'Have the server report usage; a chat stream needs `stream_options={"include_usage": true}`.'
     return record_requests(call)
 
@@ -54,7 +53,7 @@ def of_the_record(run: RecordedRun, kinds: Collection[str]) -> Iterator[tuple[st
     if any(call.usage_estimated for call in run.calls):
         yield COST, BlindSpot("The usage of some calls was cut short or unclear, so their cost is an estimate.")
     if partial := next((call for call in calls if call.usage_partial and not call.usage_estimated), None):
-        remedy = "Read each stream to its end." if audience(partial).owns_code else record_requests(partial)
+        remedy = "Read each stream to its end." if partial.program.owns_code else record_requests(partial)
         yield COST, BlindSpot("Some token counts are incomplete, so the cost is a lower bound.", remedy)
     gaps = [call.cost_gap for call in run.calls if call.cost_gap]
     gaps += [] if run.dropped_spans else doubts.beyond_calls(run)

@@ -17,7 +17,7 @@ from spinwatch.core.vendors.programs import STOP_HOOK
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.invocations import Invocation
-from spinwatch_queries.turns.steps import was_refused
+from spinwatch_queries.turns.progress import was_refused
 from spinwatch_queries.turns.turn import Turn
 
 UNDECLARED = "undeclared guard"  # the name of a rejection that had no span of its own

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import msgspec
 
 from spinwatch.core.vendors.models import CacheRules, model
-from spinwatch_queries.audience import audience
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.links import size_before
 from spinwatch_queries.turns.turn import Turn
@@ -72,7 +71,7 @@ def reusable(turn: Turn) -> int:
     rules, read = rules_of(earlier), earlier.cache_read_tokens or 0
     if before < rules.minimum_tokens or not (read or has_cache(call)):
         return 0
-    if rules.strict and not audience(call).owns_code:
+    if rules.strict and not call.program.owns_code:
         before = min(before, stored(earlier) or before)  # where its breakpoints go is the program's choice
     if turn.new_tail:
         # A breakpoint on the message that is replaced leaves nothing new for the next call to read.

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 from spinwatch.core.progress.records import Exchange, Step, read_exchange, read_step
 from spinwatch.core.progress.tracker import Tracker
 from spinwatch.core.progress.verdicts import Verdict
+from spinwatch_queries.span import Span
 from spinwatch_queries.turns.turn import Turn
 
 if TYPE_CHECKING:
     from spinwatch_queries.run.run import RecordedRun
+
+_MESSAGE_CHARS = 300  # A longer result may only mention an error.
 
 
 class Progress:
@@ -60,3 +63,11 @@ def reasons(run: "RecordedRun", exempt_tools: Sequence[str] = ()) -> dict[str, s
     """By span id: why a tool step, or a reply with no tool steps, was or was not progress."""
     progress = progress_of(run, exempt_tools)
     return {verdict.span_id: verdict.reason.value for verdict in (*progress.verdicts, *progress.stale)}
+
+
+def was_refused(step: Span) -> bool:
+    """Whether a tool step failed, or answered with an error."""
+    if step.error or step.result_chars is None or step.result_chars > _MESSAGE_CHARS:
+        return bool(step.error)
+    observed = read_step(step.fingerprint)
+    return observed is not None and observed.opens_with_error

@@ -13,7 +13,6 @@ from spinwatch.core.segments import digest
 from spinwatch.core.vendors import programs
 from spinwatch.core.vendors.models import model
 from spinwatch_queries.analysis.settings import AnalysisSettings
-from spinwatch_queries.audience import audience
 from spinwatch_queries.reads.bill import called_tools
 from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.span import Span
@@ -119,7 +118,7 @@ def _agents(store: Store, scope: ReadScope, settings: AnalysisSettings, latest: 
         compacted[row["agent"]].append(row["run_id"])
     for name, run_id in latest.items():
         call = calls.get(run_id)
-        program = audience(call).profile if call else programs.OTHER_SENDER
+        program = call.program if call else programs.OTHER_SENDER
         maker = model(call.model, call.provider, call.server).maker if call else ""
         tools, exempt = frozenset(called.get(name, ())), tuple(settings.for_agent(name).exempt_tools)
         seen = [one for run in read_runs(store, compacted[name], exempt).values() for one in run.record.compactions]

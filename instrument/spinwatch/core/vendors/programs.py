@@ -3,9 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
+
+from spinwatch.core.attributes import SCOPE, TRANSCRIPT_SCOPE
 
 
 class Folder(NamedTuple):
@@ -72,6 +75,19 @@ class Program(NamedTuple):
         """The remedy for a record that lacks prompts."""
         wrap = f"spinwatch wrap -- {self.command}" if self.command else "spinwatch wrap"
         return self.how_to_record or f"To record the requests, start it with `{wrap}`."
+
+    @property
+    def check(self) -> str:
+        """What its user can put between an answer and its reader."""
+        return "a guard" if self.owns_code else "a Stop hook"
+
+    @property
+    def cannot_change(self) -> str:
+        return f"This is {self.name}'s own doing, and you cannot change it."
+
+    def in_code(self, fix: str) -> str:
+        """Give a fix that changes the agent's source only to those who own it."""
+        return fix if self.owns_code else self.cannot_change
 
     def session_folders(self) -> list[Path]:
         """The folders of its sessions that exist on this machine."""
@@ -254,6 +270,13 @@ def named(service: str) -> Program | None:
     """The program whose spans or transcripts carry this service name, such as `codex_exec`."""
     name = re.sub(r"[\s_]", "-", service.lower()) + "-"
     return next((program for program in (*PROGRAMS, OTHER_SENDER) if name.startswith(program.id + "-")), None)
+
+
+@lru_cache(maxsize=1024)
+def of_sender(scope: str, service: str) -> Program:
+    if scope == SCOPE:
+        return PYTHON
+    return named(service) or (Program(name=service) if scope == TRANSCRIPT_SCOPE else OTHER_SENDER)
 
 
 def by_user_agent(header: str) -> Program | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from spinwatch.core.progress.signs import VALIDATION
 from spinwatch.core.vendors import programs
-from spinwatch_queries.audience import Audience, audience
+from spinwatch.core.vendors.programs import Program
 from spinwatch_queries.findings import spirals
 from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names, turns
 from spinwatch_queries.findings.spirals import Streak
@@ -61,7 +61,7 @@ def _diagnose(run: RecordedRun, streak: Streak, ending: str) -> Diagnosis:
         cause_decides_fix=False,
         summary=headline + why + "." * (not why.endswith("…")),
         headline=headline,
-        fix=_fix(streak, strictest, audience(rejections[0]), released=ending == "released", declared=declared),
+        fix=_fix(streak, strictest, rejections[0].program, released=ending == "released", declared=declared),
         evidence=list({span.span_id: span for span in (*rejections, streak.attempts[0].call, *retries)}.values()),
         subjects=list(counts),
         waste=[whole(call) for call in retries],
@@ -79,8 +79,8 @@ def _ending(run: RecordedRun, streak: Streak, released: set[int]) -> str:
     return streak.ending or ("abandoned" if run.is_over(last.call) else "unresolved")
 
 
-def _fix(streak: Streak, guard: str, reader: Audience, *, released: bool, declared: bool) -> str:
-    name, where = names([guard]), reader.profile.instructions
+def _fix(streak: Streak, guard: str, reader: Program, *, released: bool, declared: bool) -> str:
+    name, where = names([guard]), reader.instructions
     if security := names(rejection.subject for rejection in streak.rejections if rejection.is_security):
         return (
             f"Keep {security} as strict as it is, and answer its first rejection with a fixed reply instead of a "
@@ -91,16 +91,16 @@ def _fix(streak: Streak, guard: str, reader: Audience, *, released: bool, declar
     if not declared:
         tools = names(tool.name for attempt in streak.attempts for tool in attempt.call.requested_tools)
         if not reader.owns_code:
-            return f"Show {reader.program}, {where}, a valid {f'call to {tools}' if tools else 'answer'}."
+            return f"Show {reader.name}, {where}, a valid {f'call to {tools}' if tools else 'answer'}."
         place = f"the description of {tools} or of its field" if tools else "the prompt"
         return f"Put the rule that keeps failing in {place}. {_RETRY_LIMITS[guard]}, so that it fails sooner."
     if not reader.owns_code:
         if guard == "permission":
-            return f"Allow the command in {reader.program}'s permissions, or say {where} what to do instead."
+            return f"Allow the command in {reader.name}'s permissions, or say {where} what to do instead."
         return f"Have the {name} hook's message say what to do instead, and put its rule {where}."
     if released:
         return f"Check that the {name} guard can be satisfied and that its warning says what to change."
-    cap = ", as with `spinwatch.run(max_rejections=2)`," if reader.profile is programs.PYTHON else " at two"
+    cap = ", as with `spinwatch.run(max_rejections=2)`," if reader is programs.PYTHON else " at two"
     return (
         f"Make the {name} guard's warning say what to change. Capping the rejections{cap} ends the loop sooner, but "
         "the last answer then goes out unchecked, unless the run is stopped."

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from spinwatch_queries import units
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.findings.waste import Waste, whole
@@ -97,11 +96,11 @@ def _diagnose(run: RecordedRun, bursts: list[list[Span]]) -> Diagnosis:
     extra, spend = total(call.cost_usd for call in [*failures, *fallbacks]), total(call.cost_usd for call in run.calls)
     if extra and spend:
         summary += f", which took {extra / spend:.0%} of the run's spend"
-    who = audience(failures[0])
+    who = failures[0].program
     return Diagnosis(
         cause="fallback" if fallbacks else "retries",
         summary=summary + ".",
-        fix=_FIX if who.owns_code else f"{who.program} retries by itself, and you cannot change how. {_NOT_PASSING}",
+        fix=_FIX if who.owns_code else f"{who.name} retries by itself, and you cannot change how. {_NOT_PASSING}",
         beyond_control=not who.owns_code,
         evidence=[attempt for burst in bursts for attempt in burst],
         subjects=[burst[0].model for burst in bursts],

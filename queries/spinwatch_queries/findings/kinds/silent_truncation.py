@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from spinwatch.core.progress.records import BRIEF_CHARS
 from spinwatch.core.segments import ASSISTANT
 from spinwatch_queries import units
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import Diagnosis, names, turns
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.run.run import RecordedRun
@@ -35,7 +34,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis]:
             summary=f"Turn {run.turn(call)} got {chars:,} of the {step.result_chars:,} characters that "
             f"{names([tool])} returned, with nothing to mark the cut{again}.",
             fix=f"End a shortened result of {names([tool])} with a marker that says what is missing and how to get it."
-            if audience(call).owns_code
+            if call.program.owns_code
             else f"Have {names([tool])} return less at a time.",
             evidence=[span for step, call, _ in cuts for span in (step, call)],
             subjects=[tool],
@@ -47,8 +46,8 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis]:
             summary=f"{units.count(len(cut), 'reply', 'replies')} {when} hit the token limit and "
             f"{'was' if len(cut) == 1 else 'were'} used unfinished.",
             fix="Check the finish reason, and raise the output limit or ask again when a reply is cut."
-            if audience(cut[0]).owns_code
-            else f"Ask for long output in parts, or raise {audience(cut[0]).program}'s limit on output tokens.",
+            if cut[0].program.owns_code
+            else f"Ask for long output in parts, or raise {cut[0].program.name}'s limit on output tokens.",
             evidence=cut,
         )
 

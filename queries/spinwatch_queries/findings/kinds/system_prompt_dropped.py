@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from spinwatch.core.segments import SYSTEM, TOOLS
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import Diagnosis
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.run.run import RecordedRun
@@ -24,7 +23,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis]:
         dropped = not turn.prompt.opens_with(SYSTEM) and any(edit.role == SYSTEM for edit in turn.edits)
         is_side_call = branches[earlier] > 1 and turn not in run.next_turn  # about the history, such as for a title
         if dropped and _same_speaker(earlier, turn) and not is_side_call:
-            who = audience(turn.call)
+            who = turn.call.program
             yield Diagnosis(
                 cause="missing",
                 summary=f"Turn {turn.number} went on without the system prompt that its conversation had until then.",

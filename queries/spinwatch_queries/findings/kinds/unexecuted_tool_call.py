@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from spinwatch.core.progress.signs import is_json
 from spinwatch.core.segments import ASSISTANT, RESULT
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.blind_spots import record_requests
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, names
 from spinwatch_queries.findings.thresholds import Thresholds
@@ -41,10 +40,10 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
                 yield Diagnosis(
                     cause="no_result",
                     summary=f"Turn {turn.number} asked for {names(tools)}, and the agent went on with no result.",
-                    fix=audience(call).in_code(
+                    fix=call.program.in_code(
                         f"Answer every call to {names(tools)}, parallel ones too, even if only with an error."
                     ),
-                    beyond_control=not audience(call).owns_code,
+                    beyond_control=not call.program.owns_code,
                     evidence=[call, following.call],
                     subjects=tools,
                 )
@@ -53,8 +52,8 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
                 cause="written_as_text",
                 summary=f"Turn {turn.number} wrote a call to {names(tools)} as text, and nothing ran it.",
                 fix="Start the server with this model's chat template and tool-call parser."
-                if audience(call).local_server
-                else f"Add {audience(call).check} that rejects such a reply and asks again, or use another model.",
+                if call.is_local
+                else f"Add {call.program.check} that rejects such a reply and asks again, or use another model.",
                 evidence=[call],
                 subjects=tools,
             )

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from spinwatch_queries import units
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.blind_spots import record_requests
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, names, turns
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.findings.waste import whole
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
-from spinwatch_queries.turns.steps import was_refused
+from spinwatch_queries.turns.progress import was_refused
 
 TITLE = "Tool not offered"
 
@@ -46,7 +45,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
             cause="not_offered",
             summary=f"The model called {names([name])}{times} {when}, though the request did not offer it.",
             fix=f"Offer {names([name])}, or take its name out of the prompt; and refuse calls to unoffered tools."
-            if audience(calls[0]).owns_code
+            if calls[0].program.owns_code
             else f"Connect the server that has {names([name])}, or take its name out of your instruction files.",
             evidence=calls,
             subjects=[name],

@@ -11,12 +11,11 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, clip, names
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
-from spinwatch_queries.turns.steps import was_refused
+from spinwatch_queries.turns.progress import was_refused
 
 TITLE = "Unsupported claim"
 
@@ -147,7 +146,7 @@ def _unsupported(answer: Span, claim: str, tools: list[str]) -> Diagnosis:
     return Diagnosis(
         cause="no_tool_call",
         summary=f'The final answer says "{clip(claim)}", but {missing} succeeded.',
-        fix=f"Add {audience(answer).check} that rejects such an answer unless {needed} has succeeded.",
+        fix=f"Add {answer.program.check} that rejects such an answer unless {needed} has succeeded.",
         evidence=[answer],
         subjects=tools,
     )

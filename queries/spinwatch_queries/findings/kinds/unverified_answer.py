@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from spinwatch.core.attributes import SCOPE
 from spinwatch_queries import units
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings import spirals
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, clip, names, turns
 from spinwatch_queries.findings.thresholds import Thresholds
@@ -36,7 +35,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
     released_turns = set(map(run.turn, released))
     for streak in spirals.streaks(run):
         last = streak.attempts[-1]
-        if streak.last_turn.number in released_turns or not audience(last.call).owns_code:
+        if streak.last_turn.number in released_turns or not last.call.program.owns_code:
             continue
         if streak.ending == "released" and not streak.last_turn.guards:
             yield _diagnose(run, "sent_again", last.rejections, "had just rejected the same text", last.retry[-1])

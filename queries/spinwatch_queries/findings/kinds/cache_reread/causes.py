@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 from spinwatch.core.segments import ASSISTANT, RESULT, TOOLS, USER
 from spinwatch_queries import units
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import clip, names
 from spinwatch_queries.findings.kinds.cache_reread.edits import Segments, describe
 from spinwatch_queries.findings.kinds.cache_reread.faults import (
@@ -75,7 +74,7 @@ def _changes(segments: Segments, miss: Miss) -> Iterator[Fault]:
 
 def _is_full_log(turn: Turn) -> bool:
     """Whether it comes from a transcript that has the whole history, and of the settings only the reasoning effort."""
-    return audience(turn.call).profile.logs_history and not turn.prompt
+    return turn.call.program.logs_history and not turn.prompt
 
 
 def _corrected(fault: Fault, guard: str) -> Fault:
@@ -105,7 +104,7 @@ def _never_reachable(miss: Miss) -> Iterator[Fault]:
     call, earlier, rules = miss.call, miss.earlier.call, cache.rules_of(miss.earlier.call)
     stored, owns_code = (
         cache.stored(earlier) if rules.strict and earlier.passes <= 1 else None,
-        audience(call).owns_code,
+        call.program.owns_code,
     )
     if stored == 0 and earlier.cache_requested is not False and not owns_code:
         # Coding agents ask for caching themselves, and a proxy that counts no cached tokens looks the same as none.
@@ -162,7 +161,7 @@ def _pause(miss: Miss) -> float:
 
 def _unseen(miss: Miss) -> Fault | None:
     """What a record short of the whole prompts can tell. None if it shows that the prompt was only added to."""
-    turn, call, who = miss.turn, miss.call, audience(miss.call)
+    turn, call, who = miss.turn, miss.call, miss.call.program
     because = "the cache missed for a reason that the record does not show"
     is_comparable = call.passes <= 1 and not turn.new_tail and size_before(turn) == miss.earlier.size
     shrank = miss.earlier.size - turn.size if is_comparable else 0
@@ -178,7 +177,7 @@ def _unseen(miss: Miss) -> Fault | None:
     if _is_full_log(turn) and Event.RECONFIGURED not in call.preceded_by and (asked or shrank <= 0):
         return None
     if shrank >= _SHRANK_TOKENS and not who.owns_code:
-        because = f"{who.program} removed something from the prompt"
+        because = f"{who.name} removed something from the prompt"
         return Fault("prompt_shrank", because, f"{because}{' at a new user message' * asked}: {shrunk}")
     return Fault("unknown", because, f"{because}, at a new user message" * asked)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from spinwatch.core.attributes import GATEWAY_SCOPE
 from spinwatch.core.vendors.models import model
 from spinwatch_queries import prose
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.kinds.cache_reread.faults import Fault, Miss
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
@@ -124,10 +123,10 @@ class Fixes:
         return Fix(prose.joined([*steps, too_early]))
 
     def _fix(self, miss: Miss, fault: Fault) -> Fix:
-        call, who, strict = miss.call, audience(miss.call), cache.rules_of(miss.call).strict
+        call, who, strict = miss.call, miss.call.program, cache.rules_of(miss.call).strict
         match fault.variant or fault.cause:
             case "unknown":
-                remedy = who.profile.record_requests
+                remedy = who.record_requests
                 return Fix(f"Only the prompts can tell an edit from the provider's own miss. {remedy}")
             case "provider_missed":
                 return _provider_missed(call)
@@ -135,16 +134,16 @@ class Fixes:
                 return _thinking_dropped(call)
             case "lifetime":
                 return Fix(self._longer_lifetime(miss))
-        table = _OWN_CODE if who.owns_code else {**_ANY_PROGRAM, **who.profile.cache_fixes}
+        table = _OWN_CODE if who.owns_code else {**_ANY_PROGRAM, **who.cache_fixes}
         is_seen_edit = fault.cause == "system_changed" and call.scope == GATEWAY_SCOPE
         if not (text := table.get(fault.variant) or table.get(fault.cause) or _IF_YOURS * is_seen_edit):
             return Fix(who.cannot_change, beyond_control=True)
         return Fix(
             text.format(
                 subject=fault.subject or _SETTINGS,
-                program=who.program,
-                compact=who.profile.compact,
-                yours=who.profile.own_instructions,
+                program=who.name,
+                compact=who.compact,
+                yours=who.own_instructions,
                 marker=_marker(call),
                 then_mark=f", and end the shared text with a {_marker(call)}" * strict,
                 lifetime=' with `"ttl": "1h"`' if "{lifetime}" in text and self.lifetime == HOUR else "",
@@ -153,7 +152,7 @@ class Fixes:
 
     def _longer_lifetime(self, miss: Miss) -> str:
         """How to keep the cache through the run's pauses, if there is a way and it costs less than it saves."""
-        call, who, rules = miss.call, audience(miss.call).profile, cache.rules_of(miss.earlier.call)
+        call, who, rules = miss.call, miss.call.program, cache.rules_of(miss.earlier.call)
         if call.is_local:
             return "Keep the model loaded through pauses (`OLLAMA_KEEP_ALIVE`), and give its cache enough memory."
         if rules.strict and (rules.lifetime_seconds or 0) < HOUR and self.lifetime == HOUR:
@@ -171,7 +170,7 @@ def _marker(call: Span) -> str:
 
 
 def _provider_missed(call: Span) -> Fix:
-    owns_code = audience(call).owns_code
+    owns_code = call.program.owns_code
     if call.is_local:
         return Fix(
             "Check that the server's prompt cache is on and holds the whole prompt; with a sliding-window model, "
@@ -185,9 +184,9 @@ def _provider_missed(call: Span) -> Fix:
 
 
 def _thinking_dropped(call: Span) -> Fix:
-    who, known = audience(call), model(call.model, call.provider, call.server)
+    who, known = call.program, model(call.model, call.provider, call.server)
     if not who.owns_code:
-        other = f"You cannot change this in {who.program}, except with a model that keeps it: {known.keeps_thinking}."
+        other = f"You cannot change this in {who.name}, except with a model that keeps it: {known.keeps_thinking}."
         return Fix(other if known.cache.drops_thinking and known.keeps_thinking else who.cannot_change, True)
     if known.maker == "anthropic":
         edit = '{"type": "clear_thinking_20251015", "keep": "all"}'

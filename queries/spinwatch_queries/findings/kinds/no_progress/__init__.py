@@ -13,7 +13,6 @@ from collections.abc import Iterator
 
 from spinwatch.core.progress.observe import headline
 from spinwatch.core.progress.verdicts import Reason, Verdict
-from spinwatch_queries.audience import audience
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, clip, turns
 from spinwatch_queries.findings.kinds.no_progress import wording
 from spinwatch_queries.findings.kinds.no_progress.compactions import compaction_loops, stayed_full
@@ -86,7 +85,7 @@ def _blind_spots(run: RecordedRun, progress: Progress, length: int) -> Iterator[
         )
     elif is_unheard and len(run.chats) > length:
         sentence = "Progress was not checked: the run shows neither tool steps nor messages."
-        yield BlindSpot(sentence, audience(run.chats[0]).profile.record_requests, total=True)
+        yield BlindSpot(sentence, run.chats[0].program.record_requests, total=True)
 
 
 def _diagnose(run: RecordedRun, progress: Progress, stall: Stall) -> Diagnosis:
@@ -108,7 +107,7 @@ def _diagnose(run: RecordedRun, progress: Progress, stall: Stall) -> Diagnosis:
     return Diagnosis(
         cause=cause,
         summary=wording.summary(cause, repeats, tools, when, clip(headline(failure), 120)),
-        fix=wording.fix(cause, tools, audience(spans[0])),
+        fix=wording.fix(cause, tools, spans[0].program),
         evidence=spans,
         subjects=tools,
         waste=_waste(run, spans),
@@ -145,7 +144,7 @@ def _diagnose_compactions(loop: list[list[Turn]]) -> Diagnosis:
     return Diagnosis(
         cause="compaction_loop",
         summary=f"The conversation was compacted {len(loop):,} times {when} {outcome}, with nothing new between.",
-        fix=wording.compaction_fix(audience(calls[0]), stayed_full=full),
+        fix=wording.compaction_fix(calls[0].program, stayed_full=full),
         evidence=calls,
         waste=[whole(call) for call in calls],
     )

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from spinwatch.core.progress import SUGGESTED_PATIENCE
 from spinwatch.core.vendors import programs
+from spinwatch.core.vendors.programs import Program
 from spinwatch_queries import units
-from spinwatch_queries.audience import Audience
 from spinwatch_queries.findings.diagnosis import names
 
 
@@ -90,23 +90,23 @@ def summary(cause: str, repeats: int, tools: list[str], when: str, failure: str)
     return f'{said}: "{failure.rstrip(".")}".' if failure else f"{said}."
 
 
-def fix(cause: str, tools: list[str], reader: Audience) -> str:
+def fix(cause: str, tools: list[str], reader: Program) -> str:
     change, rule = (text.format(tool=names(tools) or "the command") for text in _CAUSES[cause][1:])
     if not reader.owns_code:
-        change = f"Tell {reader.program}, {reader.profile.instructions}, {rule}"
+        change = f"Tell {reader.name}, {reader.instructions}, {rule}"
         if cause == "same_answer" and not tools:
-            change = f"End the goal, script or hook that keeps prompting {reader.program} once its answer repeats"
+            change = f"End the goal, script or hook that keeps prompting {reader.name} once its answer repeats"
     if cause == "polling":  # no brake stops a run that waits
         return f"{change}."
-    if reader.profile is programs.PYTHON:
+    if reader is programs.PYTHON:
         return f"{change}. To stop a stalled run, use `spinwatch.run(patience={SUGGESTED_PATIENCE})`."
     return f"{change}. To stop a stalled run, start it with `spinwatch wrap --patience {SUGGESTED_PATIENCE}`."
 
 
-def compaction_fix(reader: Audience, *, stayed_full: bool) -> str:
+def compaction_fix(reader: Program, *, stayed_full: bool) -> str:
     if stayed_full:
         then = "Then stop whatever continues the session when nothing is pending."
-        return f"{reader.profile.trim_prompt}: compaction cannot shrink them. {then}"
+        return f"{reader.trim_prompt}: compaction cannot shrink them. {then}"
     if reader.owns_code:
         return "Cap the size of tool results, and keep in the summary what has been read and what it showed."
-    return f"Ask {reader.program} to read large files in parts, or split the task over several sessions."
+    return f"Ask {reader.name} to read large files in parts, or split the task over several sessions."
