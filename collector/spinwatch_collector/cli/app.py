@@ -5,46 +5,59 @@ import io
 import logging
 import signal
 import sys
-from importlib import import_module
 from importlib.metadata import version
-from typing import Annotated, NoReturn
+from pkgutil import resolve_name
+from typing import Annotated
 
 import typer
 from clickhouse_connect.driver.exceptions import DatabaseError
 
-from spinwatch_collector.cli import commands, report
+from spinwatch_collector.cli import terminal
+from spinwatch_collector.cli.options import spread
 from spinwatch_queries.errors import UserError, root_cause
 
-# The modules in `commands/`, in the order of the help: what a newcomer needs comes first.
-MODULES = (
-    "summary",
-    "up",
-    "wrap",
-    "importing",
-    "runs",
-    "spend",
-    "sql",
-    "check",
-    "what_if",
-    "apply",
-    "confirm",
-    "statusline",
-    "alerts",
-    "keys",
-    "mcp",
-    "doctor",
-    "export",
-    "backup",
-    "maintain",
-)
+# Each command's function, or the module that has its subcommands. What a newcomer needs comes first in the help.
+COMMANDS = {
+    "summary": "commands.summary:summary",
+    "up": "commands.servers:up",
+    "wrap": "commands.wrap:wrap",
+    "import": "commands.files:import_files",
+    "runs": "commands.runs:runs",
+    "show": "commands.runs:show",
+    "spend": "commands.spend:spend",
+    "sql": "commands.runs:sql",
+    "check": "commands.files:check",
+    "what-if": "commands.what_if:what_if",
+    "apply": "commands.apply:apply",
+    "confirm": "commands.apply:confirm",
+    "statusline": "status_line:run",
+    "alerts": "commands.alerts",
+    "keys": "commands.keys",
+    "mcp": "commands.servers:mcp",
+    "doctor": "commands.doctor:doctor",
+    "export": "commands.copies:export",
+    "backup": "commands.copies:backup",
+    "restore": "commands.copies:restore",
+    "reanalyze": "commands.maintain:reanalyze",
+    "reprice": "commands.maintain:reprice",
+    "delete": "commands.maintain:delete",
+}
+# The options after a wrapped command are its own, and a query may start with a `--` comment.
+_PARSING = {"wrap": {"allow_interspersed_args": False}, "sql": {"ignore_unknown_options": True}}
 
 
-def create_app(command: str = "") -> typer.Typer:
-    """If the command has a module of its name, only that one is loaded, so that it starts sooner."""
-    # Plain help, because the boxed kind cuts long values short at 80 columns.
+def create_app(only: str = "") -> typer.Typer:
+    """If `only` names a command, no other is loaded, so that it starts sooner."""
+    # The help is plain, because the boxed kind cuts long values short at 80 columns.
     app = typer.Typer(callback=_options, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    for module in [own] if (own := command.replace("-", "_")) in MODULES else MODULES:
-        app.add_typer(import_module(f"{commands.__name__}.{module}").app)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        found = resolve_name(f"{__package__}.{COMMANDS[name]}")
+        if callable(found):
+            app.command(name, context_settings=_PARSING.get(name))(spread(found))
+        else:
+            app.add_typer(group := typer.Typer(no_args_is_help=True), name=name, help=found.__doc__)
+            for verb, function in found.SUBCOMMANDS.items():
+                group.command(verb)(spread(function))
     return app
 
 
@@ -78,12 +91,6 @@ def run() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that temp files are removed
     try:
         app(arguments, prog_name="spinwatch")
-    except (UserError, OSError) as error:
-        _fail(str(error))
-    except DatabaseError as error:
-        _fail(f"ClickHouse failed: {root_cause(error)}")
-
-
-def _fail(message: str) -> NoReturn:
-    report.warn(message)
-    sys.exit(2)
+    except (UserError, OSError, DatabaseError) as error:
+        terminal.warn(f"ClickHouse failed: {root_cause(error)}" if isinstance(error, DatabaseError) else str(error))
+        sys.exit(2)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spinwatch_collector.cli import report
+from spinwatch_collector.cli import terminal
 from spinwatch_collector.inputs.batches import batches
 from spinwatch_collector.inputs.files.reading import Observer
 from spinwatch_collector.inputs.files.source import Reading, Receipt, Source
@@ -64,7 +64,7 @@ class Loading(Observer):
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self._progress = report.progress()
+        self._progress = terminal.progress()
         # Damaged lines are kept apart from files and parts of files, so that a flood of them hides no unreadable file.
         self._lines, self._parts = _Damage("damaged line"), _Damage("unreadable part")
         self._first_damage = ""  # of the source being read
@@ -155,4 +155,4 @@ class Loading(Observer):
 
     def _warn(self) -> None:
         for text in (*self._lines.said(), *self._parts.said()):
-            report.warn(f"skipped {text}")
+            terminal.warn(f"skipped {text}")

@@ -4,89 +4,88 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
-import typer
+from typer import Argument, Option
 
 from spinwatch_collector.service.access import StoreOptions
 from spinwatch_collector.service.remote import DEFAULT_URL
-from spinwatch_queries.what_if.changes import OPTIONS, Changes, Option, flag
+from spinwatch_queries.errors import UserError
+from spinwatch_queries.keys.limits import Limits
+from spinwatch_queries.what_if.changes import OPTIONS, Changes, flag
 
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--url", metavar="URL", envvar="SPINWATCH_URL", help="The running collector.", show_default=DEFAULT_URL
-    ),
-]
-Data = Annotated[
-    Path | None,
-    typer.Option(
-        "--data",
-        metavar="DIR",
-        envvar="SPINWATCH_DATA",
-        help="The embedded store's folder.",
-        show_default="~/.local/share/spinwatch",
-    ),
-]
+
+def spread(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn each parameter of the form `Annotated[Record, {field: annotation}]` into one for each of those fields."""
+    own = sorted(inspect.signature(function).parameters.values(), key=lambda parameter: parameter.name == "store")
+    parameters, records = [], {}
+    for parameter in (one.replace(kind=one.KEYWORD_ONLY) for one in own):
+        match get_args(parameter.annotation):
+            case record, dict(fields):
+                records[parameter.name] = record, fields
+                for name, annotation in fields.items():
+                    default = getattr(record(), name)
+                    parameters.append(parameter.replace(name=name, default=default, annotation=annotation))
+            case _:
+                parameters.append(parameter)
+
+    @functools.wraps(function)
+    def gathered(**given: Any) -> Any:
+        for name, (record, fields) in records.items():
+            given[name] = record(**{field: given.pop(field) for field in fields})
+        return function(**given)
+
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return gathered
+
+
+def change_fields(describe: Callable[[str, str, str], object]) -> dict[str, object]:
+    """Annotate each change with what `describe` makes of its flag, its metavar and its label."""
+    return {
+        name: Annotated[hint, describe(flag(name), OPTIONS[name].metavar, OPTIONS[name].label)]
+        for name, hint in get_type_hints(Changes).items()
+    }
+
+
+def only(name: str, metavar: str, which: str, callback: Callable[[Any], Any] | None = None) -> object:
+    return Option(f"--{name}", metavar=metavar, help=f"Only {which}.", show_default=False, callback=callback)
+
+
+def _above_zero(days: float | None) -> float | None:
+    if days is not None and not days > 0:
+        raise UserError("--days takes a number above zero.")
+    return days
+
+
+def _place(name: str, metavar: str, what: str, default: str) -> object:
+    return Option(f"--{name}", metavar=metavar, envvar=f"SPINWATCH_{name.upper()}", help=what, show_default=default)
+
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH", readable=False, help="Files or folders.")]
+
+Days = Annotated[float | None, only("days", "N", "the runs of the last N days, such as 7 or 0.5", _above_zero)]
+AgentName = Annotated[str, only("agent", "NAME", "this agent's runs")]
+Tag = Annotated[str, only("tag", "TAG", "the runs with this tag")]
+User = Annotated[str, only("user", "ID", "this user's runs")]
+
+Url = Annotated[str | None, _place("url", "URL", "The running collector.", DEFAULT_URL)]
+Data = Annotated[Path | None, _place("data", "DIR", "The embedded store's folder.", "~/.local/share/spinwatch")]
+ConfigFile = Annotated[Path | None, _place("config", "FILE", "The settings file.", "spinwatch.toml")]
 ClickHouse = Annotated[
     str | None,
-    typer.Option("--clickhouse", metavar="URL", help="A ClickHouse server, as http(s)://USER:PASSWORD@HOST:PORT/DB."),
+    Option("--clickhouse", metavar="URL", help="A ClickHouse server, as http(s)://USER:PASSWORD@HOST:PORT/DB."),
 ]
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", metavar="FILE", envvar="SPINWATCH_CONFIG", help="The settings file.", show_default="spinwatch.toml"
-    ),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_LIMITS = {
+    "max_cost": Annotated[float | None, Option(metavar="USD", help="Refuse calls once this much is spent.")],
+    "max_tokens": Annotated[int | None, Option(metavar="N", help="Or this many tokens, cached ones included.")],
+    "max_calls": Annotated[int | None, Option(metavar="N", help="Or after this many model calls.")],
+    "max_seconds": Annotated[float | None, Option(metavar="N", help="Or this many seconds from now.")],
+    "patience": Annotated[int | None, Option(metavar="N", help="Or after this many repeats with nothing new.")],
+}
+_CHANGES = change_fields(lambda flag, metavar, label: Option(flag, metavar=metavar or None, help=label))
 
-# The limits that `wrap` and `keys create` share
-MaxCost = Annotated[float | None, typer.Option(metavar="USD", help="Refuse calls once this much is spent.")]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="Or this many tokens, cached ones included.")]
-MaxCalls = Annotated[int | None, typer.Option(metavar="N", help="Or after this many model calls.")]
-MaxSeconds = Annotated[float | None, typer.Option(metavar="N", help="Or this many seconds from now.")]
-Patience = Annotated[int | None, typer.Option(metavar="N", help="Or after this many repeats with nothing new.")]
-
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _spreading(name: str, record: Callable[..., object], hints: dict[str, object]) -> Decorator:
-    """Replace a function's parameter `name` by a keyword for each of `hints`, and gather those into a `record`."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        signature, blank = inspect.signature(function), record()
-        parameters = [parameter for parameter in signature.parameters.values() if parameter.name != name]
-        parameters += [
-            inspect.Parameter(field, inspect.Parameter.KEYWORD_ONLY, default=getattr(blank, field), annotation=hint)
-            for field, hint in hints.items()
-        ]
-        signature = signature.replace(parameters=parameters)
-
-        @functools.wraps(function)
-        def gathered(*arguments: Any, **named: Any) -> Any:
-            given = signature.bind(*arguments, **named).arguments
-            whole = record(**{field: given.pop(field) for field in hints if field in given})
-            return function(**given, **{name: whole})
-
-        gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        gathered.__signature__ = signature  # type: ignore[attr-defined]
-        return gathered
-
-    return decorate
-
-
-def takes_changes(describe: Callable[[str, Option], object]) -> Decorator:
-    """Give a function a keyword for each change, annotated as its framework wants."""
-    types = get_type_hints(Changes)
-    return _spreading(
-        "changes", Changes, {name: Annotated[types[name], describe(name, OPTIONS[name])] for name in types}
-    )
-
-
-with_changes = takes_changes(
-    lambda name, option: typer.Option(flag(name), metavar=option.metavar or None, help=option.label)
-)
-with_store = _spreading(
-    "store", StoreOptions, {"url": Url, "data": Data, "clickhouse": ClickHouse, "config_file": ConfigFile}
-)
+GivenStore = Annotated[StoreOptions, {"url": Url, "data": Data, "clickhouse": ClickHouse, "config_file": ConfigFile}]
+GivenLimits = Annotated[Limits, _LIMITS]
+GivenChanges = Annotated[Changes, _CHANGES]

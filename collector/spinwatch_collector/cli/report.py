@@ -1,115 +1,18 @@
-"""Runs, findings and tables for a terminal."""
+"""Print runs, with their verdicts, findings and bills."""
 
-import re
-import sys
-import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import datetime
-from itertools import accumulate, zip_longest
+from collections.abc import Iterable, Sequence
 
-import msgspec
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.text import Text
-
-from spinwatch_queries import missing_prices, prose, units
+from spinwatch_collector.cli.terminal import SHORT_ID, cell, print_line, print_table, room, when
+from spinwatch_queries import bill, missing_prices, prose, units
 from spinwatch_queries.summary import ONLY_MINOR, Finding, RunSummary, by_fix, weight
 
-SHORT_ID = 8
-FINDINGS_PER_FIX = 3
-MAX_CELL_CHARS = 200
-MAX_AGENT_CHARS = 24
-MAX_ABOUT_CHARS = 48
-LEAST_CUT_CHARS = 16
-MOST_NOTES = 6
+FINDINGS_PER_FIX, MOST_NOTES = 3, 6
+MAX_AGENT_CHARS, MAX_ABOUT_CHARS = 24, 48
 WIDE = 110  # columns
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_TOGETHER = re.compile(r"[≥≈≳] |`[^`]{1,40}`")  # A line is not broken after a cost's mark, nor in a short command.
-
-_console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def plain(text: str) -> str:
-    """Text from a trace must not move the cursor or recolour the terminal."""
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def warn(text: str) -> None:
-    print(f"spinwatch: {plain(text)}", file=sys.stderr)
-
-
-def progress() -> Progress:
-    """Make a progress bar that shows only on a terminal, and leaves nothing behind."""
-    stderr = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=stderr, transient=True, redirect_stdout=False, disable=not stderr.is_terminal)
-
-
-@contextmanager
-def waiting(what: str) -> Iterator[None]:
-    """Show that work of unknown length is going on."""
-    with progress() as bar:
-        bar.add_task(what, total=None)
-        yield
-
-
-def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-
-
-def width() -> int:
-    return _console.width
-
-
-def wrapped(text: str, lead: str, columns: int, most_lines: int | None = None) -> list[str]:
-    """Break the text into lines under its `lead`. A word that is too long, such as a path, stays whole."""
-    glued = _TOGETHER.sub(lambda match: match[0].replace(" ", "\0"), plain(re.sub(r"\s*\n\s*", " ", text)))
-    room = max(20, columns - len(lead))
-    lines = textwrap.wrap(
-        glued, room, max_lines=most_lines, placeholder=" …", break_long_words=False, break_on_hyphens=False
-    )
-    return (lead + f"\n{' ' * len(lead)}".join(lines)).replace("\0", " ").rstrip().split("\n")
-
-
-def print_line(text: str, style: str = "", lead: str = "") -> None:
-    """Wrap the text on a terminal. In a pipe or a log it stays one line, for grep."""
-    _console.print("\n".join(wrapped(text, lead, _room())), style=style)
-
-
-def print_styled(lines: Iterable[Text]) -> None:
-    for line in lines:
-        line.rstrip()
-        _console.print(line)
-
-
-def print_table(
-    headers: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    numeric: Sequence[int],
-    notes: Sequence[str] = (),
-    cut: Sequence[int] = (),
-) -> None:
-    """`numeric` lists the columns to align right, and each of `notes` goes under its row.
-
-    To fit a terminal, the columns in `cut` are shortened, and those that still do not fit go under their row.
-    Rich's tables take seconds for thousands of rows, and squeeze ids to fit.
-    """
-    right = [column in numeric for column in range(len(headers))]
-    cells = [[cell(text, MAX_CELL_CHARS) for text in row] for row in (headers, *rows)]
-    widths = _narrowed([max(map(cell_len, column)) for column in zip(*cells, strict=True)], cut)
-    kept = max(1, sum(end - 2 <= _room() for end in accumulate(width + 2 for width in widths)))
-    header, *lines = ("  ".join(map(_padded, row[:kept], widths, right)).rstrip() for row in cells)
-    _console.print(header, style="dim")
-    for line, row, note in zip_longest(lines, cells[1:], notes):
-        print(line)
-        for name, text in zip(cells[0][kept:], row[kept:], strict=True):
-            if text:
-                print_line(text, lead=f"  {name}: ")
-        if note:
-            print_line(note, "yellow", "  ")
+LISTED_LINES = 12
+_SPARKS = "▁▂▃▄▅▆▇█"
+_SPARK_WIDTH = 60
 
 
 def print_runs(runs: Sequence[RunSummary], *, with_verdicts: bool = True) -> None:
@@ -120,7 +23,7 @@ def print_runs(runs: Sequence[RunSummary], *, with_verdicts: bool = True) -> Non
     headers.append("About" * any(abouts))
     rows = [[*_row(run), gaps.marks(run), about] for run, about in zip(runs, abouts, strict=True)]
     notes = [f"{_incomplete(run)} {run.verdict * with_verdicts}".strip() for run in runs]
-    print_table(headers, rows, numeric=[3, 4, 5], notes=notes, cut=[7] * (_room() >= WIDE))
+    print_table(headers, rows, numeric=[3, 4, 5], notes=notes, cut=[7] * (room() >= WIDE))
     gaps.print()
 
 
@@ -181,7 +84,7 @@ def _waste(run: RunSummary, *finding: Finding) -> str:
 
 
 def _row(run: RunSummary) -> list[str]:
-    agent = cell(_agent(run) if _room() >= WIDE else run.agent or "unnamed", MAX_AGENT_CHARS)
+    agent = cell(_agent(run) if room() >= WIDE else run.agent or "unnamed", MAX_AGENT_CHARS)
     wasted = _waste(run).partition(", ")[0] if run.findings else ""
     return [run.run_id[:SHORT_ID], when(run.start_ns), agent, f"{run.llm_calls:,}", units.cost(run), wasted]
 
@@ -218,36 +121,8 @@ def _print_findings(run: RunSummary, findings: list[Finding]) -> None:
         print_line(f"and {len(findings) - FINDINGS_PER_FIX:,} more (--json lists all)", "dim", "  ")
 
 
-def cell(text: str, most_columns: int) -> str:
-    line = plain(" ".join(text.split()))
-    return line if cell_len(line) <= most_columns else f"{set_cell_size(line, most_columns - 1)}…"
-
-
-def _room() -> int:
-    return _console.width if _console.is_terminal else sys.maxsize
-
-
-def _narrowed(widths: list[int], cut: Sequence[int]) -> list[int]:
-    """Nothing is cut unless that makes the table fit."""
-    narrowed = widths.copy()
-    for _ in range(sum(widths) + 2 * (len(widths) - 1) - _room()):
-        if not cut or narrowed[widest := max(cut, key=narrowed.__getitem__)] <= LEAST_CUT_CHARS:
-            return widths
-        narrowed[widest] -= 1
-    return narrowed
-
-
-def _padded(text: str, columns: int, right: bool) -> str:
-    padding = " " * (columns - cell_len(text))
-    return padding + text if right else cell(text, columns) + padding
-
-
 def _agent(run: RunSummary) -> str:
     return f"{run.agent or 'unnamed'} {run.version}".strip()
-
-
-def when(time_ns: int) -> str:
-    return f"{datetime.fromtimestamp(time_ns / 1e9):%Y-%m-%d %H:%M}"
 
 
 class Footnotes:
@@ -272,3 +147,53 @@ class Footnotes:
             print_line(f"In {units.count(len(own), 'run')}: {' '.join(sentences)}", "dim", f"[{number}] ")
         if len(self._notes) > MOST_NOTES:
             print_line("A run's own report lists the others.", "dim", "[…] ")
+
+
+def print_bill(run: RunSummary, context: Sequence[Sequence[int]]) -> None:
+    if not run.bill:
+        return
+    print()
+    _print_split(run)
+    _print_growth([sum(sizes) for sizes in context])
+    if run.dearest:
+        print()
+        print_line("Dearest to carry", "bold")
+    for item in run.dearest:
+        usd = units.usd(item.usd, estimate=True) if item.usd else ""
+        amount = amounts(usd, item.seconds, None) or f"{units.tokens(item.tokens)} tokens"
+        carried = f"was carried for {units.count(item.turns, 'turn')}"
+        print_line(f"The {bill.describe(item)} on turn {item.turn:,} {carried}: {amount}.", lead="  ")
+
+
+def _print_split(run: RunSummary) -> None:
+    lines = bill.folded(run.bill, LISTED_LINES)
+    priced, timed = bool(run.cost_usd), any(line.seconds for _, line in lines)
+    rows = [
+        [
+            name,
+            units.tokens(line.tokens),
+            *([units.seconds(line.seconds)] if timed else []),
+            *([units.usd(line.usd, line.is_lower_bound(run.cost_is_lower_bound), line.estimated)] if priced else []),
+            f"{share:.0%}",
+        ]
+        for (name, line), share in zip(lines, bill.shares([line for _, line in lines]), strict=True)
+    ]
+    headers = ["The bill", "Tokens", *(["Time"] if timed else []), *(["Cost"] if priced else []), "Share"]
+    print_table(headers, rows, numeric=range(1, len(headers)))
+    notes = ["Tokens count once for each call that carried them. The split of the input is estimated."]
+    if any(line.part == "head" for _, line in lines):
+        notes.append(f"The fixed head is the unrecorded start of every prompt, {bill.HEAD_HOLDS}.")
+    print_line(" ".join(notes), "dim")
+
+
+def _print_growth(sizes: list[int]) -> None:
+    known = [size for size in sizes if size]
+    if len(known) < 2:
+        return
+    step, peak = -(-len(sizes) // _SPARK_WIDTH), max(known)
+    tallest = [max(sizes[start : start + step]) for start in range(0, len(sizes), step)]
+    sparks = "".join(_SPARKS[(size * len(_SPARKS) - 1) // peak] if size else " " for size in tallest)
+    ends = f"{units.tokens(known[0])} tokens at first, {units.tokens(known[-1])} at last"
+    print()
+    print_line(f"Context by turn: {ends}, at most {units.tokens(peak)} on turn {sizes.index(peak) + 1:,}", "bold")
+    print(f"  {sparks}")

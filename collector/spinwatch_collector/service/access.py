@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,6 @@ from spinwatch_queries.errors import DiskFull, FolderInUse, UserError
 from spinwatch_queries.store.connect import open_embedded, open_server
 from spinwatch_queries.store.upkeep import stale_runs
 
-log = logging.getLogger(__name__)
 POLL_SECONDS, QUIET_SECONDS, LONGEST_WAIT_SECONDS = 0.2, 3, 600
 
 Result = TypeVar("Result")
@@ -74,12 +73,9 @@ class StoreOptions:
             remote = self.running_collector(config)
             return remote or stack.enter_context(_local(self.folder, self.server_url(config), config))
 
-        def is_held_by_a_dashboard() -> bool:
-            holder = self.holder()
-            return holder is not None and not holder.url
-
         with ExitStack() as stack:
-            yield when_free(reach, unless=is_held_by_a_dashboard)
+            # A dashboard without a collector holds the folder, and answers no command.
+            yield when_free(reach, unless=lambda: (holder := self.holder()) is not None and not holder.url)
 
 
 @contextmanager
@@ -95,16 +91,15 @@ def _local(folder: Path, clickhouse: str | None, config: Config) -> Iterator[Cal
         services.analyser.live = None  # No run goes on growing in the life of one command.
         if not clickhouse:  # the last process to hold the folder may have stopped before its analysis did
             mark_lost_calls(services)
-            services.analyser.touch(stale_runs(services.store))
-            _settle(services)
+            _settle(services, stale_runs(services.store))
         yield lambda function, /, *args, **kwargs: function(services, *args, **kwargs)
         _settle(services)
 
 
-def _settle(services: Services) -> None:
+def _settle(services: Services, run_ids: Iterable[str] = ()) -> None:
     """A full disk must not stop the commands that look at the store and make room in it."""
     try:
-        services.analyser.settle()
+        services.analyser.settle(run_ids)
     except DiskFull as error:
         log.warning("The latest spans are stored but not analysed. %s", error)
 

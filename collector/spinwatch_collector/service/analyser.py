@@ -62,8 +62,9 @@ class Analyser:
                 self._waiting.setdefault(run_id, now)
             self._changed.notify_all()
 
-    def settle(self) -> None:
-        """Wait until every run touched so far has been analysed."""
+    def settle(self, run_ids: Iterable[str] = ()) -> None:
+        """Wait until these runs, and every run touched so far, have been analysed."""
+        self.touch(run_ids)
         with self._changed:
             self._asked = asked = time.monotonic()
             self._outage = None

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spinwatch_collector.cli import baseline
+from spinwatch_collector.cli.gate import Baseline, read_baseline
 from spinwatch_queries.errors import UserError
 from tests import samples, two_versions
 from tests.harness import spinwatch
@@ -49,7 +49,7 @@ def run(cost=1.0, *findings, agent="fixer", outcome="", tokens=1000):
 )
 def test_what_fails(tmp_path, before, after, failures):
     (file := tmp_path / "baseline.json").write_text(json.dumps({"runs": before}), "utf-8-sig")
-    assert list(baseline.Baseline(baseline.read(file), after, 5).failures()) == failures
+    assert list(Baseline(read_baseline(file), after, 5).failures()) == failures
 
 
 @pytest.mark.parametrize(
@@ -63,11 +63,11 @@ def test_what_fails(tmp_path, before, after, failures):
 def test_a_baseline_that_cannot_judge_is_bad_input(tmp_path, text, message):
     (file := tmp_path / "baseline.json").write_text(text)
     with pytest.raises(UserError, match=message):
-        baseline.Baseline(baseline.read(file), [run()], 5)
+        Baseline(read_baseline(file), [run()], 5)
 
 
 def test_trace_text_stays_text_in_markdown():
-    summary = baseline.Baseline([], [run(agent="a|`b`\n@all")], 5).markdown([], [])
+    summary = Baseline([], [run(agent="a|`b`\n@all")], 5).markdown([], [])
     assert summary.endswith("| `a¦'b' @all` | 1 | $1.00 | 1,000 | unknown | 0 |")
 
 
@@ -109,7 +109,7 @@ def test_real_agents_fail_when_they_got_worse_and_only_then(tmp_path):
 def test_a_pass_says_what_it_put_down_to_chance_or_did_not_see(tmp_path):
     spiral = run(1, ("rejection_spiral", "accepted"))
     (file := tmp_path / "baseline.json").write_text(json.dumps({"runs": [run(agent="lost"), spiral, *[run()] * 89]}))
-    held = baseline.Baseline(baseline.read(file), [*[run()] * 88, spiral, spiral], 5)
+    held = Baseline(read_baseline(file), [*[run()] * 88, spiral, spiral], 5)
     assert not list(held.failures())
     assert list(held.caveats()) == [
         "lost: it is in the baseline, and has no run now",
@@ -119,6 +119,6 @@ def test_a_pass_says_what_it_put_down_to_chance_or_did_not_see(tmp_path):
 
 def test_a_cost_that_cannot_be_compared_may_be_allowed(tmp_path):
     (file := tmp_path / "baseline.json").write_text(json.dumps({"runs": [run(1)]}))
-    held = baseline.Baseline(baseline.read(file), [run(None)], 5, allow_unchecked=True)
+    held = Baseline(read_baseline(file), [run(None)], 5, allow_unchecked=True)
     assert not list(held.failures())
     assert list(held.caveats()) == ["fixer: the cost is unknown now, so it cannot be compared"]

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from spinwatch_collector.cli import report
+from spinwatch_collector.cli import report, terminal
+from spinwatch_collector.cli.commands.files import Overview, print_checked
 from spinwatch_collector.cli.loading import Tally
-from spinwatch_collector.cli.overview import Overview, print_checked
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.reads.runs import find_run, latest_runs
@@ -66,8 +66,8 @@ def test_the_totals_include_wasted_time(store, capsys):
     [([0], ["Name" + " " * 22 + "Cost", "a" * 23 + "…    $1"]), ([], ["Name", "a" * 28, "  Cost: $1"])],
 )
 def test_a_table_fits_a_terminal_by_cutting_a_name_or_by_moving_a_column(capsys, monkeypatch, cut, printed):
-    monkeypatch.setattr(report, "_console", Console(force_terminal=True, color_system=None, width=30, height=25))
-    report.print_table(["Name", "Cost"], [["a" * 28, "$1"]], numeric=[1], cut=cut)
+    monkeypatch.setattr(terminal, "_console", Console(force_terminal=True, color_system=None, width=30, height=25))
+    terminal.print_table(["Name", "Cost"], [["a" * 28, "$1"]], numeric=[1], cut=cut)
     assert capsys.readouterr().out.splitlines() == printed
 
 

@@ -10,10 +10,11 @@ from rich.cells import cell_len
 from typer.testing import CliRunner
 
 from spinwatch.core.vendors.programs import PROGRAMS
-from spinwatch_collector.cli import loading, report
+from spinwatch_collector.cli import loading, terminal
 from spinwatch_collector.cli.app import create_app
+from spinwatch_collector.cli.commands import summary
 from spinwatch_collector.service import access
-from spinwatch_collector.service.operations import importing, summary
+from spinwatch_collector.service.operations import importing
 from tests.collector.inputs.files.logs import START, ClaudeLog
 from tests.harness import REAL_CLICKHOUSE, Server, spinwatch
 
@@ -66,7 +67,7 @@ def test_many_days_and_long_names_fit_one_screen_at_any_width(run, home, monkeyp
         write(home / ".claude", day, f"倉庫\x1b[2J{'-long' * 20}{day}", calls=1 if day else 30)
     write(home / ".claude", 9, model="home-made")
     for columns in (60, 80, 120):
-        monkeypatch.setattr(report, "width", lambda columns=columns: columns)
+        monkeypatch.setattr(terminal, "width", lambda columns=columns: columns)
         screen = CliRunner().invoke(create_app(), ["summary"]).output
         lines = screen.splitlines()
         assert len(lines) <= 40 and max(map(cell_len, lines)) <= columns and "\x1b" not in screen

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from spinwatch_collector.cli.commands.what_if import price_a_change
+from spinwatch_collector.cli.app import create_app
 from spinwatch_queries.errors import UserError
 from tests.collector.inputs.files.logs import ClaudeLog
 from tests.harness import spinwatch
@@ -67,4 +67,4 @@ def test_a_long_session_gets_a_setting_and_a_range(tmp_path):
 )
 def test_a_bad_value_names_its_option(option, value):
     with pytest.raises(UserError, match=option.replace("_", "-")):
-        price_a_change(**{option: value})
+        create_app("what-if")(["what-if", f"--{option.replace('_', '-')}={value}"])

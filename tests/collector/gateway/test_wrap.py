@@ -16,7 +16,7 @@ from functools import partial
 import pytest
 import urllib3
 
-from spinwatch_collector.cli.spool import Spool
+from spinwatch_collector.service.operations.spool import Spool
 from spinwatch_collector.service.remote import NoAnswer
 from tests.collector.gateway.support import HELLO, post
 from tests.harness import COMMAND, Server, environment, free_port, spinwatch, wait_for

@@ -1,50 +1,39 @@
+"""List, preview and test alert rules."""
+
 from typing import Annotated
 
 import typer
 
-from spinwatch_collector.cli import report
-from spinwatch_collector.cli.options import AsJson, with_store
-from spinwatch_collector.service.access import StoreOptions
+from spinwatch_collector.cli.options import AsJson, GivenStore
+from spinwatch_collector.cli.terminal import SHORT_ID, print_json, print_line, print_table, when
 from spinwatch_collector.service.config import load_config
 from spinwatch_collector.service.operations.alerts import list_rules, preview_rule, try_rule
 from spinwatch_queries.alerts import status
 
 PREVIEWED_ALERTS = 20
 
-app = typer.Typer()
-alerts = typer.Typer(no_args_is_help=True, help="List, preview and test alert rules.")
-app.add_typer(alerts, name="alerts")
 
 RuleName = Annotated[str, typer.Argument(metavar="RULE", help="The name of a rule.")]
 
 
-@alerts.command("list")
-@with_store
-def list_command(store: StoreOptions, as_json: AsJson = False) -> None:
+def list_(store: GivenStore, as_json: AsJson = False) -> None:
     """List the rules, with their health and their open alerts."""
     with store.connect() as call:
         found = call(list_rules)
     if as_json:
-        report.print_json(found)
+        print_json(found)
     elif not found:
-        report.print_line(
-            "No rules yet. Add [[alerts]] to spinwatch.toml, or create one on the dashboard's Alerts page."
-        )
+        print_line("No rules yet. Add [[alerts]] to spinwatch.toml, or create one on the dashboard's Alerts page.")
     else:
-        report.print_table(
-            ["Rule", "From", "Health", "Evaluated", "Firing", "Pending", "Notifies"],
-            [_rule_row(rule) for rule in found],
-            numeric=[4, 5],
-        )
+        headers = ["Rule", "From", "Health", "Evaluated", "Firing", "Pending", "Notifies"]
+        print_table(headers, [_rule_row(rule) for rule in found], numeric=[4, 5])
         for rule in found:
             failing = [f"{place.label}: {place.error}" for place in rule.destinations if place.error]
             for problem in filter(None, [rule.error, *failing]):
-                report.print_line(f"{rule.name}: {problem}")
+                print_line(f"{rule.name}: {problem}")
 
 
-@alerts.command("preview")
-@with_store
-def preview_command(store: StoreOptions, name: RuleName, as_json: AsJson = False) -> None:
+def preview(store: GivenStore, name: RuleName, as_json: AsJson = False) -> None:
     """Show what a rule would have fired on past data.
 
     A rule in the file is read as it is now, so an edit can be tried before a restart.
@@ -53,27 +42,25 @@ def preview_command(store: StoreOptions, name: RuleName, as_json: AsJson = False
     with store.connect() as call:
         outcome = call(preview_rule, name=name, definition=drafts.get(name))
     if as_json:
-        report.print_json(outcome)
+        print_json(outcome)
         return
-    report.print_line(outcome.sentence)
+    print_line(outcome.sentence)
     if shown := outcome.alerts[:PREVIEWED_ALERTS]:
         rows = [
-            [_when(alert.fired_us), alert.state, alert.run_id[: report.SHORT_ID], alert.summary or alert.details]
+            [_when(alert.fired_us), alert.state, alert.run_id[:SHORT_ID], alert.summary or alert.details]
             for alert in shown
         ]
-        report.print_table(["Fired", "Now", "Run", "Alert"], rows, numeric=[])
+        print_table(["Fired", "Now", "Run", "Alert"], rows)
     if more := len(outcome.alerts) - len(shown):
         print(f"And {more:,} more; --json lists all.")
 
 
-@alerts.command("test")
-@with_store
-def test_command(store: StoreOptions, name: RuleName) -> None:
+def test(store: GivenStore, name: RuleName) -> None:
     """Send a test notification to each of a rule's destinations. Exits 1 if one fails."""
     with store.connect() as call:
         outcomes = call(try_rule, name=name)
     for label, error in outcomes:
-        report.print_line(f"{label}: {error or 'Sent.'}")
+        print_line(f"{label}: {error or 'Sent.'}")
     if any(error for _, error in outcomes):
         raise typer.Exit(1)
 
@@ -91,4 +78,7 @@ def _rule_row(rule: status.RuleStatus) -> list[str]:
 
 
 def _when(time_us: int | None) -> str:
-    return report.when(time_us * 1000) if time_us else "never"
+    return when(time_us * 1000) if time_us else "never"
+
+
+SUBCOMMANDS = {"list": list_, "preview": preview, "test": test}

@@ -1,26 +1,32 @@
+"""Make a change in a coding agent's settings, take it back, or say what it saved."""
+
+import os
 import shlex
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
+from msgspec.structs import asdict
 
-from spinwatch_collector.cli import report
-from spinwatch_collector.cli.coding_agents import PROGRAMS, overrides, own_sessions, settings_path
-from spinwatch_collector.cli.commands.what_if import replay
-from spinwatch_collector.cli.options import with_changes, with_store
+from spinwatch.core.vendors import programs
+from spinwatch_collector.cli.commands.what_if import find_plan, predict
+from spinwatch_collector.cli.loading import Loading
+from spinwatch_collector.cli.options import AsJson, GivenChanges, GivenStore
 from spinwatch_collector.cli.saving import saving
 from spinwatch_collector.cli.settings_file import SettingsFile
-from spinwatch_collector.service.access import StoreOptions
+from spinwatch_collector.cli.terminal import plain, print_json, print_line, when
+from spinwatch_collector.service.access import throwaway
 from spinwatch_collector.service.operations import Caller
-from spinwatch_collector.service.operations.what_if import choose_runs
+from spinwatch_collector.service.operations.what_if import choose_runs, prove_changes
 from spinwatch_queries import applied
 from spinwatch_queries.applied import Applied
+from spinwatch_queries.applied.proof import said
 from spinwatch_queries.data_folder import make_private
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.reads.scope import ReadScope
@@ -29,20 +35,17 @@ from spinwatch_queries.what_if.changes import NO_CHANGE, Changes, Result, flag
 from spinwatch_queries.what_if.choice import Agent
 from spinwatch_queries.what_if.plan import Plan
 
-app = typer.Typer()
+PROGRAMS = {program.id: program for program in programs.PROGRAMS if program.settings}
 
 
 class NoAnswer(UserError):
     """The input ended at a question."""
 
 
-@app.command()
-@with_store
-@with_changes
 def apply(
-    store: StoreOptions,
+    store: GivenStore,
+    changes: GivenChanges,
     agent: Annotated[str, typer.Option(metavar="NAME", help="claude-code, codex, or a recorded agent.")] = "",
-    changes: Changes = NO_CHANGE,
     undo: Annotated[bool, typer.Option("--undo", help="Take back what the last `apply` did.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to each question.")] = False,
     no_status_line: Annotated[bool, typer.Option("--no-status-line", help="Do not offer the status line.")] = False,
@@ -63,7 +66,7 @@ def apply(
     chosen, made, now = _able(_chosen(recorded, agent, changes), changes), list[Applied](), time.time_ns()
     files = {one: SettingsFile.read(settings_path(one.program)) for one in chosen if one.program in PROGRAMS}
     for one in chosen:
-        report.print_line(one.name, "bold")
+        print_line(one.name, "bold")
         with store.connect() if one in recorded else own_sessions(one.program, store.config_file) as caller:
             result = _advise(caller, one, changes)
         entry = Applied(one.name, now, result.changes, applied.shares(result))
@@ -76,8 +79,8 @@ def apply(
             made.append(entry)
         print()
     if any(entry.changes != NO_CHANGE for entry in made):
-        report.print_line("It holds from the next session on. After a few, `spinwatch confirm` says what it saved.")
-    report.print_line("`spinwatch apply --undo` takes it back." if made else "Nothing was changed.")
+        print_line("It holds from the next session on. After a few, `spinwatch confirm` says what it saved.")
+    print_line("`spinwatch apply --undo` takes it back." if made else "Nothing was changed.")
 
 
 def _chosen(recorded: Sequence[Agent], name: str, changes: Changes) -> list[Agent]:
@@ -100,7 +103,7 @@ def _able(agents: Sequence[Agent], changes: Changes) -> list[Agent]:
     if len(refusals) == len(agents):
         raise UserError(" ".join(refusals.values()))
     for why in refusals.values():
-        report.print_line(f"{why} Its settings stay as they are.")
+        print_line(f"{why} Its settings stay as they are.")
     return [one for one in agents if one not in refusals]
 
 
@@ -125,33 +128,32 @@ def _advise(call: Caller | None, agent: Agent, changes: Changes) -> Result:
     """Print what to change and what it would save. With no change named, take the plan's."""
     scope = ReadScope(agent=agent.name)
     if changes == NO_CHANGE:
-        changes = _planned(replay(call, scope, changes) if call else None, agent)
-    result = replay(call, scope, changes) if call and changes != NO_CHANGE else Result(changes=changes)
-    assert isinstance(result, Result)
+        changes = _planned(find_plan(call, scope) if call else None, agent)
+    result = predict(call, scope, changes) if call and changes != NO_CHANGE else Result(changes=changes)
     result.changes = _made(changes)
     if changes != NO_CHANGE:
         effect = words.effect(result) if result.runs else "No run is recorded, so the saving is unknown."
-        report.print_line(f"{words.title(result.changes)}. {effect}")
+        print_line(f"{words.title(result.changes)}. {effect}")
         if agent.program not in PROGRAMS:
-            report.print_line(how.to_make(agent, result), lead="How:  ")
-        report.print_line(words.risk(changes), lead="Risk: ")
+            print_line(how.to_make(agent, result), lead="How:  ")
+        print_line(words.risk(changes), lead="Risk: ")
     return result
 
 
-def _planned(plan: Plan | Result | None, agent: Agent) -> Changes:
+def _planned(plan: Plan | None, agent: Agent) -> Changes:
     """Print the plan's changes for which a program has no setting, and give the others."""
-    if not (isinstance(plan, Plan) and plan.agents):
-        report.print_line("No run is recorded, so there is no plan. Name a change, such as --compact-at 100000.")
+    if not (plan and plan.agents):
+        print_line("No run is recorded, so there is no plan. Name a change, such as --compact-at 100000.")
         return NO_CHANGE
     taken: dict[str, Any] = {}
     for advice in plan.agents[0].advice:
         given = advice.result.changes.given
         if agent.program in PROGRAMS and given.keys() - PROGRAMS[agent.program].settings.keys():
-            report.print_line(f"{words.title(advice.result.changes)}. {advice.how}", lead="By hand: ")
+            print_line(f"{words.title(advice.result.changes)}. {advice.how}", lead="By hand: ")
         else:
             taken |= given
     if not plan.agents[0].advice:
-        report.print_line(words.NO_PLAN)
+        print_line(words.NO_PLAN)
     return Changes(**taken)
 
 
@@ -160,9 +162,9 @@ def _edit(file: SettingsFile, agent: Agent, entry: Applied, yes: bool, *, offers
     entry.edit = file.set(how.settings(agent, entry.changes))
     for change in entry.changes.given:
         for name in overrides(file, PROGRAMS[agent.program].settings[change]):
-            report.print_line(f"{name} is left as it is, and wins over this change where it applies.", "yellow")
+            print_line(f"{name} is left as it is, and wins over this change where it applies.", "yellow")
     if entry.changes != NO_CHANGE and not entry.edit.new:
-        report.print_line(f"{file.path} says so already.")
+        print_line(f"{file.path} says so already.")
         entry.changes, entry.predicted = NO_CHANGE, None
     if not _agrees(file, "Make this change?", yes):
         return False
@@ -182,22 +184,22 @@ def _offer_status_line(file: SettingsFile, edit: applied.Edit, yes: bool) -> Non
         if _agrees(offer, "Show the session's cost and context in Claude Code's status line?", yes):
             file.set({"statusLine": line}, edit)
     elif "spinwatch" not in str(own):
-        report.print_line(f"Your status line is kept. To show the cost too, have it run `{line['command']}`.")
+        print_line(f"Your status line is kept. To show the cost too, have it run `{line['command']}`.")
 
 
 def _undo(folder: Path, entries: Sequence[Applied], yes: bool) -> None:
     if not entries:
-        report.print_line(f"There is nothing to undo: {folder} holds no record of such a change.")
+        print_line(f"There is nothing to undo: {folder} holds no record of such a change.")
     for entry in [entry for entry in entries if entry.applied_ns == entries[-1].applied_ns]:
-        report.print_line(f"{entry.agent}: {words.title(entry.changes) or 'The status line'}", "bold")
+        print_line(f"{entry.agent}: {words.title(entry.changes) or 'The status line'}", "bold")
         file = None
         if entry.edit:
             for key in (file := SettingsFile.read(Path(entry.edit.path))).undo(entry.edit):
-                report.print_line(f"{key} is no longer what spinwatch set, so it stays as it is.")
+                print_line(f"{key} is no longer what spinwatch set, so it stays as it is.")
         if _agrees(file, "Undo this?", yes) if file else _ask("Have you taken this out of the agent?", yes):
             _remember(folder, [other for other in applied.read(folder) if other != entry], file)
             more = any(other.agent == entry.agent and other.applied_ns < entry.applied_ns for other in entries)
-            report.print_line("Undone." + " An earlier change still stands; run this again to undo that too." * more)
+            print_line("Undone." + " An earlier change still stands; run this again to undo that too." * more)
 
 
 def _remember(folder: Path, entries: list[Applied], file: SettingsFile | None) -> None:
@@ -212,7 +214,7 @@ def _remember(folder: Path, entries: list[Applied], file: SettingsFile | None) -
 
 def _agrees(file: SettingsFile, question: str, yes: bool) -> bool:
     for line in file.diff():
-        typer.secho(report.plain(line), fg={"+": "green", "-": "red"}.get(line[0]))
+        typer.secho(plain(line), fg={"+": "green", "-": "red"}.get(line[0]))
     return file.text == file.saved or _ask(question, yes)
 
 
@@ -222,3 +224,67 @@ def _ask(question: str, yes: bool) -> bool:
     except EOFError:
         print()
         raise NoAnswer("There was no answer, so that was not done. Without a terminal, add --yes.") from None
+
+
+def confirm(store: GivenStore, as_json: AsJson = False) -> None:
+    """Say whether each applied change took effect, and what it really saved."""
+    made, found = [entry for entry in applied.read(store.folder) if entry.changes != NO_CHANGE], []
+    for name in dict.fromkeys(entry.agent for entry in made):
+        own = [entry for entry in made if entry.agent == name]
+        with store.connect() as call:
+            proofs = call(prove_changes, made=own)
+        if name in PROGRAMS and proofs[0][1].verdict == "too_early":  # the store may not follow its sessions
+            with own_sessions(name, store.config_file) as own_call:
+                proofs = own_call(prove_changes, made=own) if own_call else proofs
+        found += proofs
+    if as_json:
+        print_json(
+            [
+                {"agent": entry.agent, "applied_ns": entry.applied_ns, "changes": entry.changes}
+                | {"predicted_share": entry.predicted, "summary": " ".join(said(proof, entry.predicted))}
+                | asdict(proof)
+                for entry, proof in found
+            ]
+        )
+        return
+    for entry, proof in found:
+        print_line(f"{entry.agent}: {words.title(entry.changes)}, since {when(entry.applied_ns)}", "bold")
+        for sentence in said(proof, entry.predicted):
+            print_line(sentence, lead="   ")
+    if not found:
+        print_line("No change has been applied. `spinwatch apply` makes one.")
+
+
+def settings_path(program_id: str) -> Path:
+    program = PROGRAMS[program_id]
+    return program.sessions[0].outer / Path(program.settings_file).name
+
+
+@contextmanager
+def own_sessions(program_id: str, config: Path | None) -> Iterator[Caller | None]:
+    """A temporary store of a program's transcripts, if it has any, for a user whose own store does not follow them."""
+    try:
+        loading = Loading(PROGRAMS[program_id].session_folders())
+    except UserError:
+        yield None
+        return
+    with throwaway(config) as call:
+        loading.store(call)
+        yield call
+
+
+def overrides(file: SettingsFile, setting: programs.Setting) -> Iterator[str]:
+    """Name the variables, profiles and tables that win over a top-level setting."""
+    yield from (f"${name}" for name in setting.beaten_by if os.environ.get(name))
+    for name, key, value in _keys(file.values):
+        if (key in setting.keys and name != key) or (key in setting.beaten_by and value is not True):
+            yield name
+    for path in sorted(file.path.parent.glob("*.config.toml")):  # Codex's profiles
+        with suppress(UserError, OSError):
+            yield from (f"{key} in {path.name}" for key in setting.keys if key in SettingsFile.read(path).values)
+
+
+def _keys(table: dict[str, Any], within: str = "") -> Iterator[tuple[str, str, object]]:
+    """Gives every key at any depth: its dotted name, the last part of that, and its value."""
+    for key, value in table.items():
+        yield from _keys(value, f"{within}{key}.") if isinstance(value, dict) else [(within + key, key, value)]

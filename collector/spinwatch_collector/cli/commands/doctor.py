@@ -11,11 +11,11 @@ from contextlib import suppress
 import typer
 import urllib3
 
-from spinwatch_collector.cli import report
 from spinwatch_collector.cli.options import ConfigFile, Url
+from spinwatch_collector.cli.terminal import print_line
 from spinwatch_collector.service.config import load_config
 from spinwatch_collector.service.operations import Caller
-from spinwatch_collector.service.operations.status import collector_status, take_probe
+from spinwatch_collector.service.operations.status import collector_status, spend_gaps, take_probe
 from spinwatch_collector.service.remote import DEFAULT_URL, Remote
 from spinwatch_queries import units
 from spinwatch_queries.errors import UserError
@@ -29,18 +29,15 @@ with spinwatch.run("spinwatch-doctor", version=sys.argv[1]):
 ARRIVAL_SECONDS = 10
 DIVERSIONS = ("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_TRACES_SAMPLER", "SPINWATCH_FILE")
 
-app = typer.Typer()
 
-
-@app.command()
 def doctor(url: Url = None, config: ConfigFile = None) -> None:
     """Check that an agent in this shell would be recorded: which clients are watched, and what to mend."""
     _print_clients()
     try:
         for label, text in _examine(Remote(url or DEFAULT_URL, load_config(config))):
-            report.print_line(text, lead=f"{label:6}")
+            print_line(text, lead=f"{label:6}")
     except UserError as problem:
-        report.print_line(str(problem), lead="mend  ")
+        print_line(str(problem), lead="mend  ")
         raise typer.Exit(1) from None
 
 
@@ -49,7 +46,7 @@ def _print_clients() -> None:
         [sys.executable, "-P", "-m", "spinwatch._doctor", "--clients"], capture_output=True, text=True
     )
     for line in said.stdout.splitlines() or ["note  The installed clients could not be examined."]:
-        report.print_line(line[6:], lead=line[:6])
+        print_line(line[6:], lead=line[:6])
 
 
 def _examine(collector: Remote) -> Iterator[tuple[str, str]]:
@@ -57,7 +54,7 @@ def _examine(collector: Remote) -> Iterator[tuple[str, str]]:
         raise UserError(f"No spinwatch collector answers at {collector.url}. Run `spinwatch up`, or give its --url.")
     yield "ok", f"The collector answers at {collector.url}."
     call: Caller = collector
-    status = call(collector_status)
+    status, gaps = call(collector_status), call(spend_gaps)
     yield "ok", "It can read its store."
     _send_probe(call, collector.url)
     yield "ok", "A run from `import spinwatch.auto`, with this shell's settings, was stored and analysed."
@@ -68,9 +65,9 @@ def _examine(collector: Remote) -> Iterator[tuple[str, str]]:
         yield "ok", f"The dashboard answers at {status.dashboard_url}."
     if status.sign_in_url:
         yield "note", f"This link signs a browser in, so keep it to yourself: {status.sign_in_url}"
-    if models := status.gaps.unpriced_models:
+    if models := gaps.unpriced_models:
         yield "note", f"No price is known for {', '.join(models)}. `spinwatch reprice` prints the lines to add."
-    if calls := status.gaps.calls_without_usage:
+    if calls := gaps.calls_without_usage:
         yield "note", f"{units.count(calls, 'call')} had no usage. Chat streams need stream_options.include_usage."
 
 

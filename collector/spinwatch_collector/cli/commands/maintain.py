@@ -1,12 +1,13 @@
+"""Rebuild or delete what is stored."""
+
 import sys
 from typing import Annotated
 
 import typer
 
 from spinwatch_collector.cli import report
-from spinwatch_collector.cli.options import with_store
-from spinwatch_collector.cli.report import SHORT_ID
-from spinwatch_collector.service.access import StoreOptions
+from spinwatch_collector.cli.options import GivenStore
+from spinwatch_collector.cli.terminal import SHORT_ID, print_line
 from spinwatch_collector.service.operations import Caller
 from spinwatch_collector.service.operations.deleting import Deleted, delete_runs, erase_user, runs_of_user
 from spinwatch_collector.service.operations.upkeep import missing_prices, reanalyse_runs, reprice_calls
@@ -15,20 +16,14 @@ from spinwatch_queries.errors import UserError
 
 LISTED_RUNS = 20
 
-app = typer.Typer()
 
-
-@app.command()
-@with_store
-def reanalyze(store: StoreOptions) -> None:
+def reanalyze(store: GivenStore) -> None:
     """Rebuild all runs and findings from the spans. A running collector uses the settings that it started with."""
     with store.connect() as call:
         print(f"Analysed {units.count(call(reanalyse_runs), 'run')}.")
 
 
-@app.command()
-@with_store
-def reprice(store: StoreOptions) -> None:
+def reprice(store: GivenStore) -> None:
     """Price stored calls again. A running collector reads the prices in its settings file again first."""
     with store.connect() as call:
         print(f"Changed the price of {units.count(call(reprice_calls), 'call')}.")
@@ -36,10 +31,8 @@ def reprice(store: StoreOptions) -> None:
         report.print_missing_prices(models, file)
 
 
-@app.command()
-@with_store
 def delete(
-    store: StoreOptions,
+    store: GivenStore,
     runs: Annotated[
         list[str] | None, typer.Argument(metavar="[RUN]...", help="A run's id, or its first 8 or more digits.")
     ] = None,
@@ -56,9 +49,7 @@ def delete(
     with store.connect() as call:
         deleted = _delete(call, runs or []) if user is None else _erase(call, user, ask=not yes)
     if deleted.on_server:
-        report.print_line(
-            "The ClickHouse server frees the old files in its own time, by default after about eight minutes."
-        )
+        print_line("The ClickHouse server frees the old files in its own time, by default after about eight minutes.")
 
 
 def _delete(call: Caller, runs: list[str]) -> Deleted:
@@ -66,7 +57,7 @@ def _delete(call: Caller, runs: list[str]) -> Deleted:
     for run_id in deleted.run_ids:
         print(f"Deleted run {run_id}.")
     if deleted.remaining:
-        report.print_line(f"The same calls are also in {_some(deleted.remaining)}, which holds more and was kept.")
+        print_line(f"The same calls are also in {_some(deleted.remaining)}, which holds more and was kept.")
     return deleted
 
 
@@ -77,12 +68,12 @@ def _erase(call: Caller, user: str, *, ask: bool) -> Deleted:
             raise UserError(f"This would erase {runs} of {user!r} for good. Add --yes to do it.")
         typer.confirm(f"Erase {runs} of {user!r} for good?", abort=True)
     deleted = call(erase_user, user=user)
-    report.print_line(
+    print_line(
         f"Erased {units.count(len(deleted.run_ids), 'run')} of {user!r}. Their cost and tokens stay, without a name."
     )
     if deleted.remaining:
-        report.print_line(f"Other runs mention {user!r}. `spinwatch delete` removes them: {_some(deleted.remaining)}.")
-    report.print_line(
+        print_line(f"Other runs mention {user!r}. `spinwatch delete` removes them: {_some(deleted.remaining)}.")
+    print_line(
         "Out of reach: earlier backups and exports, the files that were imported, and notifications already sent."
     )
     return deleted

@@ -1,29 +1,26 @@
+"""Print what was spent as a table, CSV or JSON."""
+
 import sys
 from datetime import date, datetime
 from typing import Annotated, Any, cast, get_args
 
 import typer
 
-from spinwatch_collector.cli import report
-from spinwatch_collector.cli.options import AsJson, with_store
-from spinwatch_collector.service.access import StoreOptions
+from spinwatch_collector.cli.options import AsJson, GivenStore
+from spinwatch_collector.cli.terminal import print_json, print_table
 from spinwatch_collector.service.operations.spend import SUMS, Key, added_up, spend_by
 from spinwatch_queries import spreadsheet, units
 from spinwatch_queries.errors import UserError
 
 KEYS = get_args(Key)
 
-app = typer.Typer()
-
 
 def _day(which: str) -> object:
     return typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help=f"The {which} day to count, such as 2026-04-30.")
 
 
-@app.command()
-@with_store
 def spend(
-    store: StoreOptions,
+    store: GivenStore,
     by: Annotated[str, typer.Option(metavar="KEY[,KEY]", help=f"Any of {', '.join(KEYS)}.")] = "month",
     since: Annotated[datetime | None, _day("first")] = None,
     until: Annotated[datetime | None, _day("last")] = None,
@@ -42,7 +39,7 @@ def spend(
     with store.connect() as call:
         rows = spend_by(call, cast(list[Key], keys), first, last)
     if as_json:
-        report.print_json({"rows": rows})
+        print_json({"rows": rows})
     elif as_csv:
         _print_csv(rows, [*keys, *SUMS])
     elif rows:
@@ -70,4 +67,4 @@ def _print_table(rows: list[dict[str, Any]], keys: list[str]) -> None:
         labels = [short[row[key]] if key == "project" else row[key] for key in keys]
         lines.append([*(label or "(none)" for label in labels), *figures(added_up([row]))])
     headers = [*map(str.capitalize, keys), "Cost", "Wasted", "Calls", "Input", "Output"]
-    report.print_table(headers, lines, numeric=range(len(keys), len(headers)), cut=range(len(keys)))
+    print_table(headers, lines, numeric=range(len(keys), len(headers)), cut=range(len(keys)))

@@ -1,3 +1,5 @@
+"""Run an agent behind a gateway of its own, and then store and report its run."""
+
 import os
 import shlex
 import socket
@@ -15,22 +17,15 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spinwatch_collector.cli import report
 from spinwatch_collector.cli.child import as_in_a_shell, end_if_interrupted, holding_signals, run_child
-from spinwatch_collector.cli.options import (
-    MaxCalls,
-    MaxCost,
-    MaxSeconds,
-    MaxTokens,
-    Patience,
-    with_store,
-)
-from spinwatch_collector.cli.spool import Spool
+from spinwatch_collector.cli.options import GivenLimits, GivenStore
+from spinwatch_collector.cli.terminal import SHORT_ID, print_line
 from spinwatch_collector.gateway.accounts import Account
 from spinwatch_collector.gateway.outbox import GatewayOutbox, store_at
-from spinwatch_collector.service.access import StoreOptions
 from spinwatch_collector.service.config import load_config
 from spinwatch_collector.service.operations import Caller
 from spinwatch_collector.service.operations.importing import analysed_runs
-from spinwatch_collector.service.operations.status import dashboard_address, store_name
+from spinwatch_collector.service.operations.spool import Spool
+from spinwatch_collector.service.operations.status import collector_status
 from spinwatch_collector.service.remote import NoAnswer
 from spinwatch_queries import units
 from spinwatch_queries.errors import UserError, root_cause
@@ -44,20 +39,13 @@ NO_CALL = (
     "code or settings, or it runs in a container."
 )
 
-app = typer.Typer()
-_say = partial(report.print_line, lead="spinwatch: ")
+_say = partial(print_line, lead="spinwatch: ")
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
-@with_store
 def wrap(
-    store: StoreOptions,
+    store: GivenStore,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as claude, or node agent.js.")],
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    max_calls: MaxCalls = None,
-    max_seconds: MaxSeconds = None,
-    patience: Patience = None,
+    limits: GivenLimits,
 ) -> None:
     """Run an agent in any language. Its model calls are recorded as one run, and refused past a limit."""
     # Other commands should not pay for loading the server.
@@ -65,9 +53,6 @@ def wrap(
     from spinwatch_collector.gateway.server import allow_open_files, serving
     from spinwatch_collector.gateway.wrapping import CommandDoor
 
-    limits = Limits(
-        max_cost=max_cost, max_tokens=max_tokens, max_calls=max_calls, max_seconds=max_seconds, patience=patience
-    )
     config = load_config(store.config_file)
     find_collector = partial(store.running_collector, config)
     here, folder = Path.cwd(), store.folder.absolute()
@@ -77,7 +62,7 @@ def wrap(
         if find_collector() or store.server_url(config):  # a wrong --url is better known now
             # The command runs all the same, and storing its run will name the fault.
             with suppress(UserError, DatabaseError), opening() as call:
-                name = call(store_name)
+                name = call(collector_status).store_name
     with (
         Spool(folder, find_collector) as spool,
         ExitStack() as recording,
@@ -109,8 +94,8 @@ def wrap(
         if account.recorded_upstream:
             _say(f"{_spending(account)}{_stop(account)}.")
         for run_id, calls in account.recorded_upstream.most_common(3):
-            where = f"spinwatch show {run_id[: report.SHORT_ID]}{data_option}"
-            report.print_line(f"The gateway behind this one recorded {units.count(calls, 'call')}: {where}")
+            where = f"spinwatch show {run_id[:SHORT_ID]}{data_option}"
+            print_line(f"The gateway behind this one recorded {units.count(calls, 'call')}: {where}")
         if has_run:
             _store_and_report(spool, door.run_id, account, opening, data_option)
         elif not (account.recorded_upstream or door.turned_away) and status not in (126, 127):
@@ -130,7 +115,7 @@ def _store_and_report(
     try:
         with nullcontext(remote) if (remote := spool.collector()) else opening() as call:
             if runs := call(analysed_runs, run_ids=[run_id], changed=[run_id, *spool.store(call)]):
-                return _report(runs[0], account, call(dashboard_address), data_option)
+                return _report(runs[0], account, call(collector_status).dashboard_url, data_option)
         fault = "The store does not hold it."
     except (UserError, OSError, DatabaseError) as error:  # none may take the place of the command's status
         fault = root_cause(error) if isinstance(error, DatabaseError) else str(error)
@@ -157,7 +142,7 @@ def _report(run: RunSummary, account: Account, dashboard: str, data_option: str)
             _say(f"The cost is not exact, because {run.cost_note}.")
     if run.llm_calls:
         report.print_verdict(run)
-    print(f"Details: spinwatch show {run.run_id[: report.SHORT_ID]}{data_option}")
+    print(f"Details: spinwatch show {run.run_id[:SHORT_ID]}{data_option}")
     if dashboard:
         print(f"Run page: {dashboard.rstrip('/')}/run?id={run.run_id}")
     else:

@@ -5,7 +5,7 @@ from typing import IO
 
 import msgspec
 
-from spinwatch_collector.service.operations import Caller, operation
+from spinwatch_collector.service.operations import Caller
 from spinwatch_collector.service.operations.upkeep import reanalyse_runs
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import UserError
@@ -23,7 +23,6 @@ class Manifest(msgspec.Struct):
     keys: list[ledger.SavedKey] = []
 
 
-@operation
 def plan_backup(services: Services) -> Manifest:
     manifest = Manifest(schema_version(services.store), backups.pieces(services.store))
     if (services.folder / ledger.FILE).exists():
@@ -32,18 +31,15 @@ def plan_backup(services: Services) -> Manifest:
     return manifest
 
 
-@operation
 def read_piece(services: Services, piece: backups.Piece) -> bytes:
     return backups.read(services.store, piece)
 
 
-@operation
 def restore_rows(services: Services, schema: int, table: str, lines: bytes) -> None:
     require_known_schema(schema, "backup")
     backups.write(services.store, table, admit_backup(services.store, table, lines), schema)
 
 
-@operation
 def restore_keys(services: Services, schema: int, saved: list[ledger.SavedKey]) -> None:
     require_known_schema(schema, "backup")
     with ledger.open_ledger(services.folder) as keys:

@@ -9,9 +9,8 @@ import msgspec
 
 from spinwatch.core.attributes import ERASED_SCOPE
 from spinwatch.core.json_text import parsed_object
-from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.operations.importing import store_spans
-from spinwatch_collector.service.operations.unsent import store_unsent
+from spinwatch_collector.service.operations.spool import store_unsent
 from spinwatch_collector.service.services import Services
 from spinwatch_queries import doubts, sql_files
 from spinwatch_queries.alerts import history
@@ -30,6 +29,7 @@ _KEPT = (
     *("provider", "model", "operation", "server", "service_tier", "region"),
     *("usage_details", "cost_source", "cost_gap", "cost_guess"),
 )
+_sql = partial(sql_files.load, __package__)
 
 
 class Deleted(msgspec.Struct):
@@ -38,7 +38,6 @@ class Deleted(msgspec.Struct):
     on_server: bool
 
 
-@operation
 def delete_runs(services: Services, runs: list[str]) -> Deleted:
     """A trace that only repeats the runs' calls goes with them, since no list shows it."""
     store = services.store
@@ -50,7 +49,6 @@ def delete_runs(services: Services, runs: list[str]) -> Deleted:
     return Deleted(run_ids, listed, on_server=not store.disk)
 
 
-@operation
 def runs_of_user(services: Services, user: str) -> list[str]:
     _catch_up(services)
     # The summaries count too, so that an erasure that was interrupted can be repeated.
@@ -61,7 +59,6 @@ def runs_of_user(services: Services, user: str) -> list[str]:
     return sorted(set().union(*found))
 
 
-@operation
 def erase_user(services: Services, user: str) -> Deleted:
     """Put in place of each run a new one that holds only the amounts of its calls."""
     store, run_ids = services.store, runs_of_user(services, user)
@@ -73,36 +70,34 @@ def erase_user(services: Services, user: str) -> Deleted:
         runs = load_runs(store, whole[start : start + RUNS_IN_MEMORY]).values()
         store.insert("span_rows", [call for run in runs for call in _amounts(run, pattern)])
     _delete(services, doomed, changed=list(map(deleting.nameless_id, doomed)), pattern=pattern)
-    remaining = store.column(sql_files.load(__package__, "mentions"), {"pattern": pattern})
+    remaining = store.column(_sql("mentions"), {"pattern": pattern})
     return Deleted(run_ids, remaining, on_server=not store.disk)
 
 
 def _catch_up(services: Services) -> None:
     """Bring in what `wrap` left unsent, so that the delete reaches it. A full disk must not stop a delete."""
     with suppress(DiskFull):
-        services.analyser.touch(store_unsent(services.folder, partial(store_spans, services)))
-        services.analyser.settle()
+        services.analyser.settle(store_unsent(services.folder, partial(store_spans, services)))
 
 
 def _copies(store: Store, run_ids: list[str]) -> set[str]:
-    calls = store.rows(Span, sql_files.load(__package__, "calls_with_ids"), {"ids": run_ids})
+    calls = store.rows(Span, _sql("calls_with_ids"), {"ids": run_ids})
     return {run_id for run_id, _ in find_copies(store, calls)} - set(run_ids)
 
 
 def _delete(services: Services, run_ids: set[str], changed: Collection[str], pattern: str = "") -> None:
     store, ids = services.store, {"ids": list(run_ids)}
-    neighbours = store.column(sql_files.load(__package__, "session_neighbours"), ids)
+    neighbours = store.column(_sql("session_neighbours"), ids)
     with history.CHANGING:
         deleting.delete(store, run_ids, _alerts_about(store, run_ids, pattern))
     with suppress(DiskFull):
-        services.analyser.touch({*changed, *neighbours} - run_ids)
-        services.analyser.settle()
+        services.analyser.settle({*changed, *neighbours} - run_ids)
 
 
 def _alerts_about(store: Store, run_ids: set[str], pattern: str) -> set[str]:
-    """The alerts that hold these runs' text or match the pattern. One that has a run's id goes with that run."""
-    quotes = store.column(sql_files.load(__package__, "quotes"), {"ids": list(run_ids)})
-    alerts = store.rows(dict, sql_files.load(__package__, "alert_texts"))
+    """Find the alerts that hold these runs' text or match the pattern. One that has a run's id goes with that run."""
+    quotes = store.column(_sql("quotes"), {"ids": list(run_ids)})
+    alerts = store.rows(dict, _sql("alert_texts"))
     own = _only_in(store, run_ids, {value for alert in alerts if not alert["run_id"] for value in _values(alert)})
     return {
         alert["alert_id"]
@@ -114,7 +109,7 @@ def _alerts_about(store: Store, run_ids: set[str], pattern: str) -> set[str]:
 
 
 def _values(alert: dict[str, str]) -> Iterator[str]:
-    """The texts that a rule's query copied into an alert. An older release kept only the details."""
+    """Give the texts that a rule's query copied into an alert. An older release kept only the details."""
     row = parsed_object(alert["fields"]).values() or [pair.partition(": ")[2] for pair in alert["details"].split(" · ")]
     for value in row:
         for item in value if isinstance(value, list) else [value]:
@@ -124,7 +119,7 @@ def _values(alert: dict[str, str]) -> Iterator[str]:
 
 def _only_in(store: Store, run_ids: set[str], values: set[str]) -> set[str]:
     """A value that other runs hold too, such as an agent's name, says nothing of these."""
-    query = sql_files.load(__package__, "own_values")
+    query = _sql("own_values")
     for everywhere in (False, True):  # The first search is quick, and seldom leaves anything for the second.
         asked, listed = {"ids": list(run_ids), "everywhere": everywhere}, list(values)
         batches = [listed[start : start + MOST_NEEDLES] for start in range(0, len(listed), MOST_NEEDLES)]

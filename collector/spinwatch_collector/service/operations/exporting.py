@@ -1,12 +1,13 @@
 """Stored runs as OTLP JSON Lines, a page at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
 
+from spinwatch_collector.inputs.batches import batches
 from spinwatch_collector.inputs.files import to_otlp
-from spinwatch_collector.service.operations import Caller, operation
+from spinwatch_collector.service.operations import Caller
 from spinwatch_collector.service.operations.importing import stored_spans
 from spinwatch_collector.service.services import Services
 from spinwatch_queries import sql_files
@@ -16,9 +17,7 @@ from spinwatch_queries.run.loader import load_runs
 from spinwatch_queries.span import Span, Text
 from spinwatch_queries.store import Store, upkeep
 
-PAGE_SPANS = 1000
-PAGE_BYTES = 4 * 2**20
-PAGE_RUNS = 1000
+PAGE_RUNS, PAGE_SPANS, PAGE_BYTES = 1000, 1000, 4 * 2**20
 
 Item = TypeVar("Item")
 Key = tuple[str, str]  # a run's id, and a span's or a segment's
@@ -34,7 +33,6 @@ class _Sized(msgspec.Struct):
         return self.run_id, self.id
 
 
-@operation
 def chosen_runs(services: Services, runs: list[str]) -> list[str]:
     """Return the full ids of the named runs, or of all runs if none is named."""
     if runs:
@@ -42,31 +40,26 @@ def chosen_runs(services: Services, runs: list[str]) -> list[str]:
     return upkeep.all_runs(services.store)
 
 
-@operation
 def span_sizes(services: Services, run_ids: list[str], after: Key) -> list[_Sized]:
     parameters = {"run_ids": run_ids, "after_run": after[0], "after_span": after[1], "limit": PAGE_SPANS}
     return services.store.rows(_Sized, sql_files.load(__package__, "export_keys"), parameters)
 
 
-@operation
 def span_page(services: Services, keys: list[Key]) -> list[Span]:
     found = stored_spans(services.store, keys)
     return [found[key] for key in keys if key in found]
 
 
-@operation
 def text_sizes(services: Services, keys: list[Key]) -> list[_Sized]:
     return _select_texts(services.store, _Sized, "run_id, segment AS id, chars AS size", keys)
 
 
-@operation
 def segment_texts(services: Services, keys: list[Key]) -> list[Text]:
     return _select_texts(services.store, Text, "*", keys)
 
 
-@operation
 def compared_runs(services: Services, run_ids: list[str]) -> list[Key]:
-    """Each of these runs, paired with each other run that one of its findings rests on."""
+    """Pair each of these runs with each other run that one of its findings rests on."""
     query = """
         SELECT DISTINCT run_id, earlier FROM run_rows FINAL ARRAY JOIN findings.earlier_run_id AS earlier
         WHERE run_id IN {run_ids:Array(String)} AND earlier NOT IN ('', run_id)
@@ -74,7 +67,6 @@ def compared_runs(services: Services, run_ids: list[str]) -> list[Key]:
     return [(row["run_id"], row["earlier"]) for row in services.store.rows(dict, query, {"run_ids": run_ids})]
 
 
-@operation
 def carried_rereads(services: Services, run_id: str) -> list[tuple[Key, str]]:
     store, settings = services.store, services.config.analysis
     runs = load_runs(store, [run_id]).values()
@@ -97,7 +89,7 @@ def export_lines(call: Caller, run_ids: Sequence[str]) -> Iterator[bytes]:
     for spans in _span_pages(call, run_ids):
         unwritten = sorted(_named(spans) - written)
         sizes = {row.key: row.size for row in call(text_sizes, keys=unwritten)} if unwritten else {}
-        for page in _pages([(span, sum(sizes.pop(key, 0) for key in _named([span]))) for span in spans]):
+        for page in _pages(spans, sizes):
             new = sorted(_named(page) - written)
             texts = call(segment_texts, keys=new) if new else []
             yield from to_otlp.lines(page, {(text.run_id, text.segment): text for text in texts}, PAGE_BYTES)
@@ -111,7 +103,8 @@ def _span_pages(call: Caller, run_ids: Sequence[str]) -> Iterator[list[Span]]:
         parted = {run_id for run_id, earlier in call(compared_runs, run_ids=some) if earlier not in exported}
         rereads = dict(pair for run_id in parted for pair in call(carried_rereads, run_id=run_id))
         while rows := call(span_sizes, run_ids=some, after=after):
-            for keys in _pages({row.key: row.size for row in rows}.items()):
+            sizes = {row.key: row.size for row in rows}
+            for keys in batches(sizes, sizes.__getitem__, PAGE_BYTES):
                 spans = call(span_page, keys=keys)
                 for span in spans:
                     span.reread = rereads.get((span.run_id, span.span_id), span.reread)
@@ -119,17 +112,10 @@ def _span_pages(call: Caller, run_ids: Sequence[str]) -> Iterator[list[Span]]:
             after = rows[-1].key
 
 
+def _pages(spans: list[Span], sizes: dict[Key, int]) -> Iterator[list[Span]]:
+    """A span's size is that of the texts which it is the first to name."""
+    return batches(spans, lambda span: sum(sizes.pop(key, 0) for key in _named([span])), PAGE_BYTES)
+
+
 def _named(spans: list[Span]) -> set[Key]:
     return {(span.run_id, segment) for span in spans for segment in span.named_segments}
-
-
-def _pages(sized: Iterable[tuple[Item, int]]) -> Iterator[list[Item]]:
-    """A page ends with the item that fills it."""
-    page, filled = [], 0
-    for item, size in sized:
-        page.append(item)
-        if (filled := filled + size) >= PAGE_BYTES:
-            yield page
-            page, filled = [], 0
-    if page:
-        yield page

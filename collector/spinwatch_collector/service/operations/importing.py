@@ -12,7 +12,6 @@ from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.inputs.normalise.spans import normalise
 from spinwatch_collector.inputs.privacy import conceal, keeps_content
 from spinwatch_collector.inputs.raw_span import RawSpan
-from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
 from spinwatch_queries import sql_files
 from spinwatch_queries.errors import UserError
@@ -35,12 +34,10 @@ class _Owner(msgspec.Struct):
     run_id: str
 
 
-@operation
 def store_spans(services: Services, raw: list[RawSpan]) -> Stored:
     return _store(services.store, *normalise(raw, services.config.price_list))
 
 
-@operation
 def store_rows(services: Services, rows: list[Row], receipts: list[Receipt], by_hand: bool = False) -> Stored:
     """The command that read the files has masked the rows, so that no secret travels."""
     spans, texts = [row.span for row in rows], [text for row in rows for text in row.texts]
@@ -57,7 +54,6 @@ def store_rows(services: Services, rows: list[Row], receipts: list[Receipt], by_
     return stored
 
 
-@operation
 def receipts_for(services: Services, stamps: list[str]) -> list[Receipt]:
     """The receipts of the sources with these stamps whose runs are all still stored."""
     found = services.store.rows(Receipt, sql_files.load(__package__, "receipts"), {"stamps": stamps})
@@ -97,7 +93,6 @@ def _store(store: Store, spans: list[Span], texts: list[Text]) -> Stored:
     return outcome
 
 
-@operation
 def analysed_runs(services: Services, run_ids: list[str], changed: list[str]) -> list[RunSummary]:
     failed = services.analyser.failed_runs
     services.analyser.touch(changed)

@@ -2,26 +2,22 @@
 
 from contextlib import suppress
 
-from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.keys.ledger import FILE, Key, NewKey, open_ledger
 from spinwatch_queries.keys.limits import Limits
 
 
-@operation
 def create_key(services: Services, limits: Limits, agent: str) -> NewKey:
     with open_ledger(services.folder) as ledger:
         return ledger.create(limits, agent)
 
 
-@operation
 def list_keys(services: Services) -> list[Key]:
     with open_ledger(services.folder) as ledger:
         return ledger.listed()
 
 
-@operation
 def revoke_key(services: Services, name: str) -> Key:
     with open_ledger(services.folder) as ledger:
         return ledger.revoke(name)

@@ -1,7 +1,6 @@
 """Operations that read runs."""
 
 from spinwatch_collector import extras
-from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.reads import bill, runs
@@ -11,24 +10,20 @@ from spinwatch_queries.summary import RunSummary
 from spinwatch_queries.user_sql import reader
 
 
-@operation
 def latest_runs(
     services: Services, limit: int | None, scope: ReadScope | None = None, selection: Selection | None = None
 ) -> list[RunSummary]:
     return runs.latest_runs(services.store, limit, scope, selection)
 
 
-@operation
 def find_run(services: Services, run: str) -> RunSummary:
     return runs.find_run(services.store, run)
 
 
-@operation
 def run_context(services: Services, run_id: str) -> list[list[int]]:
     return bill.context_of(services.store, run_id)
 
 
-@operation
 def run_as_html(services: Services, run: str, with_text: bool) -> str:
     if lack := extras.lacking("server", "Saving a page"):
         raise UserError(lack)
@@ -38,6 +33,5 @@ def run_as_html(services: Services, run: str, with_text: bool) -> str:
     return saved.as_html(RunReader(services.store, summary), services.config.analysis, with_text=with_text)
 
 
-@operation
 def run_query(services: Services, query: str) -> reader.Result:
     return reader.run(services.store, query)

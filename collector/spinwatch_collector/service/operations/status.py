@@ -1,26 +1,25 @@
-"""Operations that describe the collector, for `doctor` and `wrap`."""
+"""Operations that describe the collector and its store."""
+
+import socket
 
 import msgspec
 
 from spinwatch_collector.gateway.outbox import store_at
-from spinwatch_collector.service.operations import operation
 from spinwatch_collector.service.services import Services
-from spinwatch_queries.reads.runs import SpendGaps, spend_gaps
+from spinwatch_queries.reads import runs
 from spinwatch_queries.store import deleting
 
 
 class Status(msgspec.Struct):
     dashboard_url: str
     sign_in_url: str
-    gaps: SpendGaps
+    store_name: str
 
 
-@operation
 def collector_status(services: Services) -> Status:
-    return Status(services.dashboard_url, services.sign_in_url, spend_gaps(services.store))
+    return Status(services.dashboard_url, services.sign_in_url, store_at(services.folder, services.store))
 
 
-@operation
 def take_probe(services: Services, version: str) -> bool:
     """Say whether the probe run has been analysed, and if so remove it."""
     found = services.store.column("SELECT run_id FROM runs WHERE version = {version:String}", {"version": version})
@@ -28,11 +27,10 @@ def take_probe(services: Services, version: str) -> bool:
     return bool(found)
 
 
-@operation
-def dashboard_address(services: Services) -> str:
-    return services.dashboard_url
+def store_place(services: Services) -> tuple[str, str]:
+    """Return the host and the folder of an embedded store. For a ClickHouse server, both are empty."""
+    return (socket.gethostname(), str(services.folder.absolute())) if services.store.disk else ("", "")
 
 
-@operation
-def store_name(services: Services) -> str:
-    return store_at(services.folder, services.store)
+def spend_gaps(services: Services) -> runs.SpendGaps:
+    return runs.spend_gaps(services.store)

@@ -1,7 +1,11 @@
 """The collector's routes beside OTLP: health, metrics, keys, and the operations that commands ask for."""
 
+import inspect
+from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -12,7 +16,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from spinwatch_collector.service.ingest import Ingest
-from spinwatch_collector.service.operations import arguments_type, every_operation
+from spinwatch_collector.service.operations import every_operation
 from spinwatch_collector.service.remote import VERSION_HEADER
 from spinwatch_collector.service.server import otlp_http
 from spinwatch_collector.service.server.metrics import Metrics
@@ -46,23 +50,28 @@ def collector_app(services: Services, ingest: Ingest) -> Starlette:
             return _message(404, "The running collector does not know this command. Is it an older release?")
         if not 0 < int(request.headers.get("content-length", 0)) <= MAX_OPERATION_BYTES:
             return _message(413, f"An operation needs a Content-Length of at most {MAX_OPERATION_BYTES >> 20} MiB.")
-        body = await request.body()
-
-        def work() -> Response:
-            try:
-                arguments = msgspec.json.decode(body, type=arguments_type(function))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                return _message(400, f"Bad arguments: {error}")
-            try:
-                result = function(services, **msgspec.structs.asdict(arguments))
-            except UserError as error:
-                return _message(503 if isinstance(error, StoreUnavailable) else 400, str(error))
-            return _reply(200, result)
-
-        return await run_in_threadpool(work)
+        return await run_in_threadpool(_operate, services, function, await request.body())
 
     own = [Route("/healthz", health), Route("/metrics", metrics), Route("/api/{name}", operate, methods=["POST"])]
     return Starlette(routes=[*otlp_http.routes(ingest), *_key_routes(services.folder), *own])
+
+
+def _operate(services: Services, function: Callable[..., Any], body: bytes) -> Response:
+    try:
+        arguments = msgspec.json.decode(body, type=_arguments_type(function))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return _message(400, f"Bad arguments: {error}")
+    try:
+        return _reply(200, function(services, **msgspec.structs.asdict(arguments)))
+    except UserError as error:
+        return _message(503 if isinstance(error, StoreUnavailable) else 400, str(error))
+
+
+@cache
+def _arguments_type(function: Callable[..., Any]) -> type[msgspec.Struct]:
+    _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
+    fields = [(p.name, p.annotation) if p.default is p.empty else (p.name, p.annotation, p.default) for p in parameters]
+    return msgspec.defstruct(function.__name__, fields, kw_only=True)
 
 
 class _Wanted(Limits, kw_only=True, frozen=True):
@@ -70,7 +79,7 @@ class _Wanted(Limits, kw_only=True, frozen=True):
 
 
 def _key_routes(folder: Path) -> list[Route]:
-    """These are for a program that gives each of its jobs a key."""
+    """These routes are for a program that gives each of its jobs a key."""
 
     def work(method: str, name: str | None, body: bytes) -> object:
         with open_ledger(folder) as ledger:

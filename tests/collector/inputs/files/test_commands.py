@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from spinwatch_collector.cli.commands.check import check
+from spinwatch_collector.cli.commands.files import check
 from spinwatch_queries.errors import UserError
 from tests.collector.inputs.files.logs import ClaudeLog, chat, request
 from tests.harness import COMMAND, Server, environment, spinwatch

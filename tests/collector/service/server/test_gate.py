@@ -10,7 +10,8 @@ from websockets.sync.client import connect
 
 from spinwatch_collector.service import running
 from spinwatch_collector.service.config import Config
-from spinwatch_collector.service.operations import every_operation, settle
+from spinwatch_collector.service.operations import every_operation
+from spinwatch_collector.service.operations.upkeep import settle
 from spinwatch_collector.service.remote import Remote
 from spinwatch_collector.service.server.gate import may_send
 from tests.dashboard import browsing

@@ -1,3 +1,5 @@
+"""Start the collector and the dashboard, or the MCP server."""
+
 import asyncio
 import os
 from contextlib import ExitStack
@@ -7,7 +9,7 @@ from typing import Annotated
 import typer
 
 from spinwatch_collector import extras
-from spinwatch_collector.cli.options import ClickHouse, ConfigFile, Data
+from spinwatch_collector.cli.options import ClickHouse, ConfigFile, Data, GivenStore
 from spinwatch_collector.service import running
 from spinwatch_collector.service.access import StoreOptions, open_services, when_free
 from spinwatch_collector.service.config import load_config
@@ -15,14 +17,11 @@ from spinwatch_queries import agent_folders
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.reads.scope import last_analysis
 
-app = typer.Typer()
-
 
 def _port(purpose: str) -> object:
     return typer.Option(min=0, max=65535, metavar="PORT", help=purpose)
 
 
-@app.command()
 def up(
     data: Data = None,
     clickhouse: ClickHouse = None,
@@ -95,3 +94,13 @@ def _require_parts(*, collector: bool, dashboard: bool, demo: bool, server: bool
         raise UserError("--demo needs its own collector and embedded store; leave out --no-collector and --clickhouse.")
     if (demo or dashboard) and (lack := extras.lacking("server", "The demo" if demo else "The dashboard")):
         raise UserError(lack + " `spinwatch up --no-dashboard` works without it." * (collector and not demo))
+
+
+def mcp(store: GivenStore) -> None:
+    """Let an AI agent read the runs, as an MCP server on standard input and output."""
+    if lack := extras.lacking("mcp", "This command"):
+        raise UserError(lack)
+    from spinwatch_collector.cli.commands.mcp_tools import create_server
+
+    load_config(store.config_file)  # a mistake in it should stop the start, where a person sees it
+    create_server(store.connect).run()

@@ -1,4 +1,4 @@
-"""Where a wrapped command's spans go: to the collector while one runs, and otherwise to a file until the end.
+"""A wrapped command's spans go to the collector while one runs, and otherwise to a file until the end.
 
 The store is opened only at the end, so other commands can use it meanwhile. What a killed `wrap` leaves in its file is
 stored by the next one.
@@ -12,12 +12,16 @@ from pathlib import Path
 from typing import Self
 
 from spinwatch.core.span import new_id
+from spinwatch_collector.inputs.otlp.decode import decode_json
+from spinwatch_collector.inputs.raw_span import RawSpan
 from spinwatch_collector.service.operations import Caller
-from spinwatch_collector.service.operations.importing import store_spans
-from spinwatch_collector.service.operations.unsent import FOLDER, store_unsent
+from spinwatch_collector.service.operations.importing import Stored, store_spans
 from spinwatch_collector.service.remote import ANSWER_SECONDS, NoAnswer, Remote
 from spinwatch_queries.data_folder import make_private
 from spinwatch_queries.errors import UserError
+
+FOLDER = "unsent"  # in the data folder
+BATCH_BYTES = 8 * 2**20
 
 
 class Spool:
@@ -65,3 +69,21 @@ class Spool:
 
     def store(self, call: Caller) -> set[str]:
         return store_unsent(self.path.parents[1], lambda spans: call(store_spans, raw=spans))
+
+
+def store_unsent(data_folder: Path, store: Callable[[list[RawSpan]], Stored]) -> set[str]:
+    """Store and remove every file that is no longer written to. Return the runs that changed."""
+    changed: set[str] = set()
+    for path in (data_folder / FOLDER).glob("*.jsonl"):
+        with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.fstat(file.fileno()).st_size:
+                continue  # its `wrap` may be about to lock it
+            while lines := file.readlines(BATCH_BYTES):
+                spans = []
+                for line in lines:
+                    with suppress(UserError):  # a write that a kill cut short
+                        spans += decode_json(line).spans
+                changed |= store(spans).changed_runs
+            path.unlink(missing_ok=True)
+    return changed
