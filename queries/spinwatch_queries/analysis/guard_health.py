@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from spinwatch_queries.findings.spirals import streaks
+from spinwatch_queries.findings.rejections import streaks
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.summary import GuardTally
@@ -22,7 +22,7 @@ def tally_guards(run: RecordedRun) -> list[GuardTally]:
     for attempt in (attempt for streak in streaks(run) for attempt in streak.attempts if attempt.retry):
         objectors = {guard.subject for guard in attempt.rejections} & tallies.keys()
         usd = total(call.cost_usd for call in attempt.retry)
-        for name in objectors:  # they share one retry's cost, so that the guards' costs add up
+        for name in objectors:  # They share one retry's cost, so that the guards' costs add up.
             tally = tallies[name]
             tally.retries += 1
             tally.retry_seconds += sum(call.seconds for call in attempt.retry) / len(objectors)
@@ -32,9 +32,8 @@ def tally_guards(run: RecordedRun) -> list[GuardTally]:
         tally.checks += 1
         tally.shadow_checks += 1
         tally.shadow_rejections += shadow.verdict == "shadow_reject"
-    for name, undone in _reverted_edits(run.guards):
-        if undone not in tallies[name].undoes:
-            tallies[name].undoes.append(undone)
+    for name, undone in dict.fromkeys(_reverted_edits(run.guards)):
+        tallies[name].undoes.append(undone)
     return list(tallies.values())
 
 

@@ -49,7 +49,7 @@ def write(run: RecordedRun, prices: Prices, exempt_tools: Sequence[str] = ()) ->
         rows.append(msgspec.structs.replace(row, terms=None) if row.terms == terms else row)
         terms = row.terms
     rejections = [guard.end_ns for guard in run.guards if guard.verdict == "reject"]
-    if run.has_undeclared_guards:
+    if run.progress.heard_a_guard:
         rejections += [turn.call.start_ns for turn in run.turns if _is_instructors_retry(run, turn)]
     replayable = Replayable(
         rows,
@@ -65,7 +65,7 @@ def write(run: RecordedRun, prices: Prices, exempt_tools: Sequence[str] = ()) ->
 
 
 def read(text: str) -> Replayable | None:
-    """None if the summary was written by a release with another form, or with none."""
+    """Return None if the summary was written by a release with another form, or with none."""
     try:
         replayable = _decode(text)
     except ValueError:
@@ -77,11 +77,8 @@ def read(text: str) -> Replayable | None:
 
 
 def _is_instructors_retry(run: RecordedRun, turn: Turn) -> bool:
-    exchange = run.exchanges.get(turn.call.span_id)
-    told = [run.observed.get(step.span_id) for step in turn.earlier.steps] if turn.earlier else []
-    return any(
-        step and step.guard == INSTRUCTOR for step in (*told, exchange and exchange.heard and exchange.heard.step)
-    )
+    told = [run.progress.observed.get(step.span_id) for step in turn.earlier.steps] if turn.earlier else []
+    return any(step and step.guard == INSTRUCTOR for step in (*told, run.message(turn.call)))
 
 
 def _ending(run: RecordedRun) -> Ending:

@@ -1,10 +1,6 @@
 """Run every detector over one run, and add up what it spent and wasted."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
-from itertools import repeat
-
-from msgspec.structs import replace
 
 from spinwatch.core.attributes import ERASED_SCOPE
 from spinwatch.core.prices import Prices
@@ -17,13 +13,14 @@ from spinwatch_queries.analysis.outcome import outcome_of
 from spinwatch_queries.analysis.repositories import repository_of
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.findings import blind_spots
-from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis
+from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, Waste, elapsed, wasted
 from spinwatch_queries.findings.kinds import DETECTORS
 from spinwatch_queries.findings.thresholds import Thresholds
-from spinwatch_queries.findings.verdict import Reported, long_context, verdict_and_fix
-from spinwatch_queries.findings.waste import Waste, elapsed, once_per_span
+from spinwatch_queries.findings.verdict import add_long_context, add_verdict
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.run import RecordedRun, first_given
 from spinwatch_queries.span import Span
+from spinwatch_queries.store import Store
 from spinwatch_queries.summary import Finding, RunRow, Spend
 from spinwatch_queries.turns.bill import Bill, bill_of
 from spinwatch_queries.turns.record import list_prices
@@ -31,30 +28,35 @@ from spinwatch_queries.units import total
 
 _QUARTER_NS = 900 * 10**9
 
-
 _Found = list[tuple[str, Diagnosis | BlindSpot]]  # each with its kind of finding
 
 
 def summarise(run: RecordedRun, settings: AnalysisSettings, prices: Prices | None = None) -> RunRow:
-    return summarise_each([run], settings, 0, prices)[run]
+    return summarise_each([run], settings, prices, None, 0)[0]
 
 
 def summarise_each(
-    runs: Collection[RecordedRun], settings: AnalysisSettings, analysed_us: int, prices: Prices | None
-) -> dict[RecordedRun, RunRow]:
+    runs: Collection[RecordedRun], settings: AnalysisSettings, prices: Prices | None, store: Store | None, now_us: int
+) -> list[RunRow]:
     """Each stage goes over all the runs before the next begins, which keeps its code in the processor's cache."""
     prices, thresholds = prices or list_prices(), {run: settings.for_agent(run.agent) for run in runs}
-    found: dict[RecordedRun, _Found] = {run: [] for run in runs}
-    judged = [run for run in runs if not _is_hidden(run)]
-    for run in judged:
-        found[run] += blind_spots.of_the_record(run, DETECTORS)
-    for kind, detector in DETECTORS.items():
-        for run in judged:
-            if kind not in thresholds[run].disabled and run.spans[0].scope != ERASED_SCOPE:
-                found[run] += zip(repeat(kind), detector.detect(run, thresholds[run]), strict=False)
+    found = _detect({run: own for run, own in thresholds.items() if not _is_hidden(run)}, store)
     records = {run: replayable.write(run, prices, thresholds[run].exempt_tools) for run in runs}
     bills = {run: bill_of(run, prices) for run in runs}
-    return {run: _summary(run, found[run], bills[run], records[run], thresholds[run], analysed_us) for run in runs}
+    return [_summary(run, found.get(run, []), bills[run], records[run], thresholds[run], now_us) for run in runs]
+
+
+def _detect(runs: Mapping[RecordedRun, Thresholds], store: Store | None) -> dict[RecordedRun, _Found]:
+    found: dict[RecordedRun, _Found] = {run: [*blind_spots.of_the_record(run, DETECTORS)] for run in runs}
+    for kind, detector in DETECTORS.items():
+        on = {run: own for run, own in runs.items() if kind not in own.disabled and run.spans[0].scope != ERASED_SCOPE}
+        if store and hasattr(detector, "detect_all"):
+            results = detector.detect_all(store, on)
+        else:
+            results = {run: detector.detect(run, own) for run, own in on.items()}
+        for run in on:
+            found[run] += [(kind, result) for result in results[run]]
+    return found
 
 
 def _is_hidden(run: RecordedRun) -> bool:
@@ -66,16 +68,12 @@ def _summary(
     run: RecordedRun, found: _Found, bill: Bill, record: str, thresholds: Thresholds, analysed_us: int
 ) -> RunRow:
     spots = [(kind, result) for kind, result in found if isinstance(result, BlindSpot)]
-    diagnosed = [(kind, result) for kind, result in found if isinstance(result, Diagnosis)]
-    reported = [Reported(_finding(run, kind, result), result.headline) for kind, result in diagnosed]
-    claimed = [part for _, result in diagnosed for part in result.waste]
-    told = [part for _, result in diagnosed if not result.minor for part in result.waste]  # in the verdict
+    diagnosed = [(_finding(run, kind, result), result) for kind, result in found if isinstance(result, Diagnosis)]
     remedies = blind_spots.by_remedy(spots)
-    waste = once_per_span(claimed)
+    waste = wasted(diagnosis for _, diagnosis in diagnosed)
     other_gaps = list(doubts.beyond_calls(run))
     doubted = doubts.of_calls(run.calls, other_gaps)
     spend = _by_quarter(run.calls, waste, incomplete=bool(other_gaps))
-    unpriced_models = list(dict.fromkeys(call.model for call in run.calls if call.needs_price))
     cost_usd = total(part.cost_usd for part in spend)
     summary = RunRow(
         run_id=run.spans[0].run_id,
@@ -107,7 +105,7 @@ def _summary(
         cost_is_lower_bound=cost_usd is not None and doubted.lower_bound,
         cost_is_estimate=doubted.estimate,
         cost_note=doubted.why,
-        unpriced_models=unpriced_models,
+        unpriced_models=list(dict.fromkeys(call.model for call in run.calls if call.needs_price)),
         calls_without_usage=sum(part.calls_without_usage for part in spend),
         wasted_tokens=total(part.wasted_tokens for part in spend),
         wasted_usd=total(part.wasted_usd for part in spend),
@@ -119,7 +117,7 @@ def _summary(
         blind_kinds=list(remedies.values()),
         unchecked=sorted({*thresholds.disabled, *(kind for kind, spot in spots if spot.total)}),
         dropped_spans=run.dropped_spans,
-        findings=sorted((item.finding for item in reported), key=lambda finding: finding.first_turn),
+        findings=sorted((finding for finding, _ in diagnosed), key=lambda finding: finding.first_turn),
         spend=spend,
         guards=tally_guards(run),
         bill=bill.lines,
@@ -131,16 +129,9 @@ def _summary(
         ),
     )
     summary.repository = summary.project and repository_of(summary.project)
-    major = [item for item in reported if not item.finding.minor]
-    of_major = summary if len(major) == len(reported) else _wasting(summary, list(once_per_span(told).values()))
-    said = verdict_and_fix(of_major, major), long_context(run, summary)
-    summary.verdict, summary.fix = (" ".join(filter(None, sentences)) for sentences in zip(*said, strict=True))
+    add_verdict(summary, diagnosed)
+    add_long_context(summary, run)
     return summary
-
-
-def _wasting(summary: RunRow, wastes: list[Waste]) -> RunRow:
-    usd, tokens = total(waste.usd for waste in wastes), total(waste.tokens for waste in wastes)
-    return replace(summary, wasted_usd=usd, wasted_tokens=tokens, wasted_seconds=elapsed(wastes))
 
 
 def _finding(run: RecordedRun, kind: str, diagnosis: Diagnosis) -> Finding:
@@ -160,7 +151,6 @@ def _finding(run: RecordedRun, kind: str, diagnosis: Diagnosis) -> Finding:
         wasted_tokens=total(part.tokens for part in diagnosis.waste),
         wasted_usd=total(part.usd for part in diagnosis.waste),
         wasted_seconds=elapsed(diagnosis.waste),
-        estimated=diagnosis.estimated,
         subjects=subjects,
         beyond_control=diagnosis.beyond_control,
         minor=diagnosis.minor,
@@ -170,9 +160,7 @@ def _finding(run: RecordedRun, kind: str, diagnosis: Diagnosis) -> Finding:
 
 def _by_quarter(calls: list[Span], waste: Mapping[str, Waste], *, incomplete: bool) -> list[Spend]:
     """Add up the calls by model and quarter of an hour. In an `incomplete` run, any of those may have cost more."""
-    groups = defaultdict(list)
-    for call in calls:
-        groups[call.start_ns - call.start_ns % _QUARTER_NS, call.model].append(call)
+    groups = grouped(calls, lambda call: (call.start_ns - call.start_ns % _QUARTER_NS, call.model))
     in_totals = {call.span_id for call in calls} - {call.span_id for call in doubts.billed(calls)}
     return [_spend(*key, group, waste, incomplete, in_totals) for key, group in groups.items()]
 
@@ -180,10 +168,10 @@ def _by_quarter(calls: list[Span], waste: Mapping[str, Waste], *, incomplete: bo
 def _spend(
     start_ns: int, model: str, calls: list[Span], waste: Mapping[str, Waste], incomplete: bool, in_totals: set[str]
 ) -> Spend:
-    """The calls `in_totals` lack nothing, since a program's totals hold them. Those totals are then no further call."""
+    """A program's totals hold the calls in `in_totals`, which therefore lack nothing. The totals count as no call."""
     billed = [call for call in calls if call.span_id not in in_totals]
     measured = [call for call in billed if call.input_tokens is not None or call.output_tokens is not None]
-    wasted = [waste[call.span_id] for call in calls if call.span_id in waste]
+    claims = [waste[call.span_id] for call in calls if call.span_id in waste]
     cost_usd = total([call.cost_usd for call in calls])
     return Spend(
         start_ns=start_ns,
@@ -198,8 +186,8 @@ def _spend(
         output_tokens=total([call.output_tokens for call in calls]),
         reasoning_tokens=total([call.reasoning_tokens for call in calls]),
         cost_usd=cost_usd,
-        wasted_tokens=total([part.tokens for part in wasted]) if wasted else (0 if measured else None),
-        wasted_usd=total([part.usd for part in wasted]) if wasted else (None if cost_usd is None else 0.0),
+        wasted_tokens=total([part.tokens for part in claims]) if claims else (0 if measured else None),
+        wasted_usd=total([part.usd for part in claims]) if claims else (None if cost_usd is None else 0.0),
         partial_calls=sum(call.usage_partial for call in billed),
         cost_is_lower_bound=incomplete or any(call.why_lower_bound for call in billed),
         cost_is_estimate=any(call.why_estimate for call in calls),

@@ -11,16 +11,11 @@ from spinwatch_queries.span import Span
 from spinwatch_queries.summary import COST
 
 
-def record_requests(span: Span) -> str:
-    """The remedy for a record that lacks prompts."""
-    return span.program.record_requests
-
-
 def report_usage(call: Span) -> str:
     """The remedy for a call with no token counts."""
     if call.program.owns_code:
         return 'Have the server report usage; a chat stream needs `stream_options={"include_usage": true}`.'
-    return record_requests(call)
+    return call.program.record_requests
 
 
 def of_the_record(run: RecordedRun, kinds: Collection[str]) -> Iterator[tuple[str, BlindSpot]]:
@@ -44,7 +39,7 @@ def of_the_record(run: RecordedRun, kinds: Collection[str]) -> Iterator[tuple[st
         yield from ((kind, spot) for kind in (COST, *kinds) if kind != "no_progress" or not run.steps)
     calls = doubts.billed(run.calls)
     if unnamed := next((call for call in calls if call.needs_price and not call.model), None):
-        yield COST, BlindSpot("Calls that name no model cannot be priced.", record_requests(unnamed), total=True)
+        yield COST, BlindSpot("Calls that name no model cannot be priced.", unnamed.program.record_requests, total=True)
     if unpriced := [call.model for call in calls if call.needs_price and call.model]:
         remedy = "Add a [[prices]] entry to spinwatch.toml; `spinwatch reprice` applies it to stored runs."
         yield COST, BlindSpot(f"There is no price for {names(unpriced)}.", remedy, total=True)
@@ -53,7 +48,7 @@ def of_the_record(run: RecordedRun, kinds: Collection[str]) -> Iterator[tuple[st
     if any(call.usage_estimated for call in run.calls):
         yield COST, BlindSpot("The usage of some calls was cut short or unclear, so their cost is an estimate.")
     if partial := next((call for call in calls if call.usage_partial and not call.usage_estimated), None):
-        remedy = "Read each stream to its end." if partial.program.owns_code else record_requests(partial)
+        remedy = "Read each stream to its end." if partial.program.owns_code else partial.program.record_requests
         yield COST, BlindSpot("Some token counts are incomplete, so the cost is a lower bound.", remedy)
     gaps = [call.cost_gap for call in run.calls if call.cost_gap]
     gaps += [] if run.dropped_spans else doubts.beyond_calls(run)

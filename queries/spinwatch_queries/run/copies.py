@@ -4,12 +4,13 @@ A session that went through the gateway may be read from its transcript too, and
 second instrumentation that has no parent span reports a call again, as a trace of its own: a stray.
 """
 
-from collections import defaultdict
 from collections.abc import Collection
 from itertools import permutations
+from operator import attrgetter
 
 from spinwatch.core.attributes import GATEWAY_SCOPE, TRANSCRIPT_SCOPE
 from spinwatch_queries import sql_files
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.duplicates import nested_in_time
 from spinwatch_queries.span import Span
 from spinwatch_queries.store import Store
@@ -18,6 +19,7 @@ _CLOCK_NS = 10 * 10**9  # how far two records of a call may lie apart
 _RETRIES_NS = 3600 * 10**9  # and their starts, since in a transcript a call starts before its retries
 
 Key = tuple[str, str]  # a run's id and a span's
+_key = attrgetter("run_id", "span_id")
 
 
 def may_be_copy(span: Span) -> bool:
@@ -37,47 +39,41 @@ def find_copies(store: Store, spans: Collection[Span]) -> set[Key]:
     asked = {"run_ids": list({call.run_id for call in calls}), "transcript": TRANSCRIPT_SCOPE}
     rows = store.rows(Span, sql_files.load(__package__, "same_responses"), period | asked)
     wrapped = _wrapped(rows)
-    by_id = defaultdict(list)
-    for call in rows:
-        if (call.run_id, call.span_id) not in wrapped:
-            by_id[call.response_id].append(call)
-    lone = [call for group in by_id.values() for call in group if not call.parent_id]
-    strays = [call for call in lone if any(_is_stray(call, other) for other in by_id[call.response_id])]
-    return {(call.run_id, call.span_id) for call in strays} | wrapped | _with_wrapped(spans if wrapped else (), wrapped)
+    by_id = grouped([call for call in rows if _key(call) not in wrapped], attrgetter("response_id"))
+    strays = {_key(call) for group in by_id.values() for call in group if _is_stray(call, group)}
+    return strays | wrapped | _with_wrapped(spans if wrapped else (), wrapped)
 
 
 def _wrapped(calls: list[Span]) -> set[Key]:
-    """The transcripts' calls that a gateway recorded too. Local servers reuse ids, so an id alone proves nothing."""
-    seen = defaultdict(list)
-    for call in calls:
-        if call.scope == GATEWAY_SCOPE:
-            seen[call.response_id, call.input_tokens].append(call)
+    """Find the transcripts' calls that a gateway recorded too. Local servers reuse ids, so an id proves nothing."""
+    identity = attrgetter("response_id", "input_tokens")
+    seen = grouped([call for call in calls if call.scope == GATEWAY_SCOPE], identity)
     return {
-        (call.run_id, call.span_id)
+        _key(call)
         for call in calls
         if call.scope == TRANSCRIPT_SCOPE
-        for twin in seen.get((call.response_id, call.input_tokens), ())
+        for twin in seen[identity(call)]
         if max(call.start_ns, twin.start_ns) - min(call.end_ns, twin.end_ns) <= _CLOCK_NS
     }
 
 
-def _is_stray(call: Span, original: Span) -> bool:
+def _is_stray(call: Span, twins: list[Span]) -> bool:
     def standing(span: Span) -> tuple[bool, bool, str]:
         return span.input_tokens is not None, bool(span.parent_id), span.run_id
 
-    is_apart = call.run_id != original.run_id and call.scope != original.scope
-    return is_apart and nested_in_time(call, original) and standing(call) < standing(original)
+    apart = (twin for twin in twins if twin.run_id != call.run_id and twin.scope != call.scope)
+    return not call.parent_id and any(nested_in_time(call, twin) and standing(call) < standing(twin) for twin in apart)
 
 
 def _with_wrapped(spans: Collection[Span], wrapped: set[Key]) -> set[Key]:
     """Find what else of a transcript the gateway saw, given the calls that it saw."""
-    calls = [span for span in spans if (span.run_id, span.span_id) in wrapped]
+    calls = [span for span in spans if _key(span) in wrapped]
     asked = {(call.run_id, tool.id) for call in calls for tool in call.requested_tools if tool.id}
-    partly_seen = {span.run_id for span in spans if span.response_id and (span.run_id, span.span_id) not in wrapped}
+    partly_seen = {span.run_id for span in spans if span.response_id and _key(span) not in wrapped}
     # Side calls and failures have no id, but passed the gateway if every other call did. A hook's verdict never does.
     wholly_seen = {call.run_id for call in calls} - partly_seen
     return {
-        (span.run_id, span.span_id)
+        _key(span)
         for span in spans
         if (span.kind == "tool" and (span.run_id, span.tool_call_id) in asked)
         or (span.run_id in wholly_seen and span.kind != "guard")

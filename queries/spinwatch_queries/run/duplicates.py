@@ -88,7 +88,7 @@ def _unwrap(spans: Sequence[Span], by_id: Mapping[str, Span]) -> list[Span]:
 
 
 def _holder(span_id: str, by_id: Mapping[str, Span], known: dict[str, Span | None]) -> Span | None:
-    """The span itself or its nearest ancestor that has a kind."""
+    """Find the span itself or its nearest ancestor that has a kind."""
     path = []
     while span_id not in known and (span := by_id.get(span_id)):
         known[span_id] = span if span.kind != "other" else None
@@ -115,7 +115,7 @@ def _identity(span: Span) -> Hashable:
 
 
 def _same_identity(one: Span, other: Span) -> bool:
-    """Whether two spans with one id are copies. Local servers and proxies reuse ids, so the id proves nothing."""
+    """Say whether two spans with one id are copies. Local servers and proxies reuse ids, so the id proves nothing."""
     if _across_a_gateway(one, other):
         return True
     if (one.start_ns, one.end_ns) == (other.start_ns, other.end_ns):
@@ -167,7 +167,7 @@ def _join(spans: list[Span], key: Callable[[Span], Hashable], same: Callable[[Sp
 
 
 def _merge(copies: list[Span]) -> Span:
-    """The copy that knows most, with its gaps filled from the others."""
+    """Take the copy that knows most, and fill its gaps from the others."""
     prompt = max(copies, key=lambda copy: (bool(copy.prompt_digest), copy.scope == SCOPE, bool(copy.fingerprint)))
     usage = max(copies, key=_usage_rank)
     fields = {field: getattr(usage, field) for field in _USAGE}

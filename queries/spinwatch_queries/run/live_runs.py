@@ -5,35 +5,24 @@ whole: after a delete, a restore or new prices, or when another collector's inse
 """
 
 import time
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
-import msgspec
-
 from spinwatch_queries import sql_files
+from spinwatch_queries.grouping import grouped
+from spinwatch_queries.run.reading import read_spans, select_spans
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.store import Store
 
-LEAST_SPANS = 300  # a shorter run is read whole in the time that its checksum would take
+LEAST_SPANS = 300  # A shorter run is read whole in the time that its checksum would take.
 MOST_BYTES = 256_000_000
 IDLE_SECONDS = 900
 _SPAN_BYTES = 4500  # what a span and its analysis take, besides its prompt and its reply
 _SEGMENT_BYTES = 8
 
 _arrival = attrgetter("received_us")
-
-
-class _OrderedSpan(Span, array_like=True, kw_only=True):
-    pass
-
-
-class _Checksum(msgspec.Struct):
-    run_id: str
-    spans: int
-    arrivals: int  # every new version of a row arrives later, so the sum changes with it
 
 
 @dataclass
@@ -44,16 +33,10 @@ class _Kept:
     used_at: float = 0.0
     analysed: RecordedRun | None = None
 
-
-def read_spans(store: Store, run_ids: Collection[str]) -> list[Span]:
-    return _read(store, "run_spans", {"run_ids": list(run_ids)}) if run_ids else []
-
-
-def _read(store: Store, name: str, parameters: dict[str, object]) -> list[Span]:
-    columns = Span.__struct_fields__[: Span.__struct_fields__.index("attributes")]  # the rest keep their defaults
-    select = sql_files.load(__package__, "analysed_columns").replace("$columns", ", ".join(columns))
-    query = sql_files.load(__package__, name).replace("$select", select)
-    return list(store.ordered_rows(_OrderedSpan, query, parameters))
+    @property
+    def checksum(self) -> tuple[int, int]:
+        """Every new version of a row arrives later, so the sum of the arrivals changes with it."""
+        return len(self.spans), sum(map(_arrival, self.spans.values())) % 2**64
 
 
 class LiveRuns:
@@ -67,9 +50,7 @@ class LiveRuns:
         self.forget_idle()
         kept = {run_id: self._runs.pop(run_id) for run_id in run_ids if run_id in self._runs}
         kept = _caught_up(store, kept) if kept else {}
-        by_run = defaultdict(list)
-        for span in read_spans(store, [run_id for run_id in run_ids if run_id not in kept]):
-            by_run[span.run_id].append(span)
+        by_run = grouped(read_spans(store, [run_id for run_id in run_ids if run_id not in kept]), attrgetter("run_id"))
         for run_id in [run_id for run_id, own in by_run.items() if len(own) >= LEAST_SPANS]:
             kept[run_id] = _Kept({span.span_id: span for span in sorted(by_run.pop(run_id), key=_arrival)})
         spans = [span for own in by_run.values() for span in own]
@@ -80,7 +61,7 @@ class LiveRuns:
         return spans
 
     def resume(self, spans_by_run: Mapping[str, list[Span]]) -> dict[str, RecordedRun]:
-        """The runs of the spans that were just read. Those that are kept go on from their last analysis."""
+        """Build the runs of the spans that were just read. Those that are kept go on from their last analysis."""
         runs = {}
         for run_id, spans in spans_by_run.items():
             kept = self._runs.pop(run_id, None)
@@ -88,7 +69,7 @@ class LiveRuns:
             if kept:
                 run.outlines = kept.analysed.outlines if kept.analysed else {}
                 kept.analysed = run
-                for span in [span for span in kept.spans.values() if span.segments]:  # its prompt is held in less room
+                for span in [span for span in kept.spans.values() if span.segments]:  # Its prompt is held in less room.
                     span.segments, span.segment_changes = "", span.prompt_digest
                 kept.size = sum([_SPAN_BYTES + len(span.output) for span in spans]) + _SEGMENT_BYTES * run.prompts.held
                 if kept.size <= MOST_BYTES:
@@ -105,19 +86,15 @@ class LiveRuns:
 def _caught_up(store: Store, kept: dict[str, _Kept]) -> dict[str, _Kept]:
     """Add their new rows to the kept runs, and return those that then equal the store."""
     changed = set()
-    for span in sorted(_read(store, "new_spans", _marks(kept)), key=_arrival):
+    for span in sorted(select_spans(store, "new_spans", _marks(kept)), key=_arrival):
         run = kept[span.run_id]
         old = run.spans.pop(span.span_id, None)
-        if old and (old.segments or old.segment_changes):  # other prompts may have been built on it
+        if old and (old.segments or old.segment_changes):  # Other prompts may have been built on it.
             changed.add(span.run_id)
         run.spans[span.span_id], run.latest_us = span, span.received_us
-    return {
-        row.run_id: run
-        for row in store.rows(_Checksum, sql_files.load(__package__, "checksums"), _marks(kept))
-        if row.run_id not in changed
-        and len((run := kept[row.run_id]).spans) == row.spans
-        and sum(map(_arrival, run.spans.values())) % 2**64 == row.arrivals
-    }
+    rows = store.rows(dict, sql_files.load(__package__, "checksums"), _marks(kept))
+    stored = {row["run_id"]: (row["spans"], row["arrivals"]) for row in rows if row["run_id"] not in changed}
+    return {run_id: run for run_id, run in kept.items() if stored.get(run_id) == run.checksum}
 
 
 def _marks(kept: dict[str, _Kept]) -> dict[str, object]:

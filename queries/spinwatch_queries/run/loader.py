@@ -1,21 +1,22 @@
 """The one way from stored spans to runs, for the analysis, the what-if and the run page alike."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
 
 from spinwatch_queries import sql_files
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.copies import Key, find_copies, may_be_copy
-from spinwatch_queries.run.live_runs import LiveRuns, read_spans
-from spinwatch_queries.run.outlines import read_outlines
+from spinwatch_queries.run.live_runs import LiveRuns
+from spinwatch_queries.run.reading import read_outlines, read_spans
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.store import Store
 
-SESSION_REACH = 3  # a conversation is looked for in this many of the session's previous runs
-SESSION_GAP_NS = 24 * 3600 * 10**9  # and this far back, which no cache outlasts
+SESSION_REACH = 3  # A conversation is looked for in this many of the session's previous runs,
+SESSION_GAP_NS = 24 * 3600 * 10**9  # and this far back, which no cache outlasts.
 
 
 class _Place(msgspec.Struct, frozen=True, order=True):
@@ -27,7 +28,7 @@ class _Place(msgspec.Struct, frozen=True, order=True):
 
 
 def load_runs(store: Store, run_ids: Collection[str]) -> dict[str, RecordedRun]:
-    """These runs, each with its session's earlier runs and the outlines of its prompts."""
+    """Load these runs, each with its session's earlier runs and the outlines of its prompts."""
     runs = assemble(store, read_spans(store, run_ids))
     previous = {id_: earlier for id_, earlier in _previous_runs(store, runs).items() if id_ in runs}
     return _with_context(store, runs, previous, None)
@@ -52,9 +53,7 @@ def assemble(
         copies = find_copies(store, list(filter(may_be_copy, spans)))
     if copies:
         spans = [replace(span, kind="other") if (span.run_id, span.span_id) in copies else span for span in spans]
-    by_run = defaultdict(list)
-    for span in spans:
-        by_run[span.run_id].append(span)
+    by_run = grouped(spans, attrgetter("run_id"))
     return live.resume(by_run) if live else {run_id: RecordedRun(own) for run_id, own in by_run.items()}
 
 
@@ -70,12 +69,12 @@ def _with_context(
     for run_id in previous.keys() & known.keys():
         runs[run_id] = known[run_id]
         runs[run_id].earlier_runs = [known[id_] for id_ in previous[run_id] if id_ in known]
-    fresh = [id_ for id_, run in known.items() if run.prompts.of and not run.outlines]
-    for run_id, outlines in read_outlines(store, fresh).items():
-        known[run_id].outlines = outlines
-    for run_id in known.keys() - fresh:  # a live run has most of its own already
-        if lacking := known[run_id].prompts.segments - known[run_id].outlines.keys():
-            known[run_id].outlines |= read_outlines(store, [run_id], lacking)[run_id]
+    whole = read_outlines(store, [id_ for id_, run in known.items() if run.prompts.of and not run.outlines])
+    for run_id, run in known.items():
+        if not run.outlines:
+            run.outlines = whole[run_id]
+        elif lacking := run.prompts.segments - run.outlines.keys():  # A live run has most of its own already.
+            run.outlines |= read_outlines(store, [run_id], lacking)[run_id]
     own = {run_id: run.outlines for run_id, run in known.items()}
     for run_id, run in runs.items():
         for earlier in previous.get(run_id, ()):
@@ -84,7 +83,7 @@ def _with_context(
 
 
 def _previous_runs(store: Store, runs: Mapping[str, RecordedRun]) -> dict[str, list[str]]:
-    """The runs just before each of these in its session, and before each run that closely follows one of these."""
+    """Find the runs just before each of these in its session, and before each run that closely follows one."""
     touched = [_Place(run.session_id, run.start_ns, id_) for id_, run in runs.items() if run.session_id]
     if not touched:
         return {}
@@ -97,11 +96,8 @@ def _previous_runs(store: Store, runs: Mapping[str, RecordedRun]) -> dict[str, l
     stored = store.rows(_Place, sql_files.load(__package__, "session_runs"), around)
     places = [place for place in stored if place.run_id not in runs]
     places += [place for place in touched if runs[place.run_id].calls]
-    sessions = defaultdict(list)
-    for place in sorted(places):
-        sessions[place.session_id].append(place)
     previous = {}
-    for session in sessions.values():
+    for session in grouped(sorted(places), attrgetter("session_id")).values():
         for index, place in enumerate(session):
             nearby = session[max(0, index - SESSION_REACH) : index]
             before = [earlier.run_id for earlier in nearby if place.start_ns - earlier.start_ns <= SESSION_GAP_NS]

@@ -1,15 +1,15 @@
 """One run: its spans in order and counted once, and its turns."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from operator import attrgetter
 
 from spinwatch.core.attributes import GATEWAY_SCOPE
 from spinwatch.core.brakes import RELEASED
-from spinwatch.core.progress.records import Exchange, Step
+from spinwatch.core.progress.records import Step
 from spinwatch.core.segments import Outline
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.duplicates import count_once, has_usage, time_order
 from spinwatch_queries.run.prompts import Prompts
 from spinwatch_queries.span import Span
@@ -35,20 +35,14 @@ class RecordedRun:
         self.prompts: Prompts = before.prompts if before else Prompts()
         self.prompts.add(self.spans)
         noted = [span.dropped_spans for span in self.spans if span.dropped_spans and span.parent_id not in self.by_id]
-        self.dropped_spans = min(max(sum(noted), self.prompts.lost), 2**53)  # at least this many never arrived
+        self.dropped_spans = min(max(sum(noted), self.prompts.lost), 2**53)  # At least this many never arrived.
         self._kept: Turns | None = before._kept if before else None
 
         # The loader sets these before the turns are read.
         self.earlier_runs: list[RecordedRun] = []  # of its session
         self.outlines: dict[str, Outline] = {}  # by segment id, those of the earlier runs too
-        # A kind of finding sets these in its `prepare`.
-        self.texts: dict[str, str] = {}  # by segment id, the few that findings quote
-        self.other_openings: list[tuple[Turn, int]] = []  # of the agent's previous runs, each with that run's end
-        self.recurring_causes: set[str] = set()  # of re-reads that are small here, but add up over the agent's runs
 
-        kinds: dict[str, list[Span]] = defaultdict(list)
-        for span in self.spans:
-            kinds[span.kind].append(span)
+        kinds = grouped(self.spans, attrgetter("kind"))
         # A hosted agent reports its usage on its own span, with no model call in sight.
         model_spans = kinds["llm"] or [span for span in kinds["agent"] if has_usage(span)]
         attempts = [call for call in count_once(model_spans, self.by_id) if call.recorded_in in ("", call.run_id)]
@@ -58,7 +52,7 @@ class RecordedRun:
         self.steps = count_once(kinds["tool"], self.by_id)
         firings = count_once(kinds["guard"], self.by_id)
         self.guards = [guard for guard in firings if not guard.verdict.startswith("shadow")]
-        self.shadows = [guard for guard in firings if guard.verdict.startswith("shadow")]  # they changed nothing
+        self.shadows = [guard for guard in firings if guard.verdict.startswith("shadow")]  # They changed nothing.
         self.agents = kinds["agent"]
         self.checks = kinds["verify"]
         self.brakes = kinds["brake"]
@@ -82,7 +76,7 @@ class RecordedRun:
 
     @cached_property
     def _fold(self) -> Turns:
-        kept, self._kept = self._kept, None  # one that fails on the way is not kept
+        kept, self._kept = self._kept, None  # One that fails on the way is not kept.
         self._kept = kept if kept and kept.extend(self) else Turns(self)
         return self._kept
 
@@ -122,12 +116,12 @@ class RecordedRun:
         return self._fold.follow(self, kind, *settings)
 
     def turn(self, span: Span) -> int:
-        """The number of the turn that a span belongs to; 0 before the first call."""
+        """Give the number of the turn that a span belongs to, which is 0 before the first call."""
         turn = self.turn_of.get(span.span_id)
         return turn.number if turn else bisect_right(self.calls, span.start_ns, key=attrgetter("start_ns"))
 
     def is_over(self, span: Span) -> bool:
-        """Whether the work around a span has ended, so that what is missing from it will not come later."""
+        """Say whether the work around a span has ended, so that what is missing from it will not come later."""
         if self.dropped_spans:
             return False
         owners = [invocation.owner for invocation in self.invocations[span.span_id].outwards() if invocation.owner]
@@ -137,24 +131,19 @@ class RecordedRun:
         return bool(span.source) or not outermost.parent_id or (outermost.kind == "agent" and spans_it_all)
 
     @cached_property
-    def observed(self) -> dict[str, Step]:
-        """By span id: what the fingerprints of tool steps hold."""
-        return self.follow(Progress).observed
-
-    @cached_property
-    def exchanges(self) -> dict[str, Exchange]:
-        """By span id: what the fingerprints of model calls hold."""
-        return self.follow(Progress).exchanges
+    def progress(self) -> Progress:
+        """Its steps and calls are judged here with no tool exempt."""
+        return self.follow(Progress)
 
     @cached_property
     def security_objected(self) -> bool:
         return any(guard.verdict.endswith("reject") and guard.is_security for guard in (*self.guards, *self.shadows))
 
-    @cached_property
-    def has_undeclared_guards(self) -> bool:
-        return self.follow(Progress).heard_a_guard
+    def message(self, call: Span, *, with_results: bool = True) -> Step | None:
+        """Give what a call's fingerprint holds of the message that it answers."""
+        heard = exchange.heard if (exchange := self.progress.exchanges.get(call.span_id)) else None
+        return heard.step if heard and (with_results or not heard.has_results) else None
 
     def message_chars(self, call: Span) -> int:
-        """The size of the message that a call answers; 0 after tool results, or if it is unknown."""
-        heard = exchange.heard if (exchange := self.exchanges.get(call.span_id)) else None
-        return heard.step.chars if heard and heard.step and not heard.has_results else 0
+        """Measure the message that a call answers. Tool results give 0, as an unknown message does."""
+        return message.chars if (message := self.message(call, with_results=False)) else 0

@@ -13,7 +13,7 @@ import pytest
 import spinwatch
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
-from spinwatch_queries.findings.kinds.cache_reread import reading
+from spinwatch_queries.findings.kinds import cache_reread
 from spinwatch_queries.reads.runs import latest_runs
 from tests.caching_provider import CachingProvider, prose
 from tests.collector.inputs.files.rows import read_files
@@ -393,6 +393,6 @@ def test_without_text_a_varying_prefix_is_a_blind_spot_and_no_finding(trial, sto
 
 
 def test_a_batch_longer_than_the_texts_that_are_read_is_judged_to_its_end(trial, monkeypatch):
-    monkeypatch.setattr(reading, "_PAIRS_PER_RUN", 1)
+    monkeypatch.setattr(cache_reread, "_PAIRS_PER_RUN", 1)
     first, second = trial(batch_with_the_item_first, False)[0]
     assert "became" in first.summary and "became" not in second.summary

@@ -12,11 +12,9 @@ from collections.abc import Iterator
 from spinwatch.core.progress.signs import VALIDATION
 from spinwatch.core.vendors import programs
 from spinwatch.core.vendors.programs import Program
-from spinwatch_queries.findings import spirals
-from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names, turns
-from spinwatch_queries.findings.spirals import Streak
+from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names, turns, whole
+from spinwatch_queries.findings.rejections import UNDECLARED, Streak, quotable_reasons, releases, streaks
 from spinwatch_queries.findings.thresholds import Thresholds
-from spinwatch_queries.findings.waste import whole
 from spinwatch_queries.run.run import RecordedRun
 
 TITLE = "Rejection spiral"
@@ -38,22 +36,23 @@ _RETRY_LIMITS = {
 
 
 def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis]:
-    released = {run.turn(release) for release in spirals.releases(run)}
-    for streak in spirals.streaks(run):
+    released = {run.turn(release) for release in releases(run)}
+    for streak in streaks(run):
         if len(streak.attempts) >= thresholds.spiral_attempts:
             yield _diagnose(run, streak, _ending(run, streak, released))
 
 
 def _diagnose(run: RecordedRun, streak: Streak, ending: str) -> Diagnosis:
-    rejections, retries = streak.rejections, streak.retries
+    rejections = streak.rejections
+    retries = [call for attempt in streak.attempts for call in attempt.retry]
     counts = Counter(guard.subject for guard in rejections)
     [(strictest, _)] = counts.most_common(1)
-    declared = any(guard.name != spirals.UNDECLARED for guard in rejections if guard.subject == strictest)
+    declared = any(guard.name != UNDECLARED for guard in rejections if guard.subject == strictest)
     noun = "guard" if declared else "step" if strictest == VALIDATION else "validator"
     noun = "hook" if strictest == programs.STOP_HOOK else noun
     guards = f"{names(counts)} {noun}{'s' if len(counts) > 1 else ''}"
     when = turns(streak.attempts[0].turn.number, streak.attempts[-1].turn.number)
-    reasons = Counter(map(clip, spirals.quotable_reasons(run, rejections))).most_common(1)
+    reasons = Counter(map(clip, quotable_reasons(run, rejections))).most_common(1)
     why = "".join(f"; the {'usual' if n > 1 else 'first'} reason was: {reason.rstrip('.')}" for reason, n in reasons)
     headline = f"The {guards} rejected {len(streak.attempts)} attempts in a row {when} {_ENDINGS[ending]}"
     return Diagnosis(
@@ -72,8 +71,6 @@ def _ending(run: RecordedRun, streak: Streak, released: set[int]) -> str:
     last = streak.attempts[-1]
     if not released.isdisjoint(range(last.turn.number, streak.last_turn.number + 1)):
         return "released"
-    if streak.ending == "unconfirmed" and spirals.ended_in_error(run, streak.last_turn):
-        return "abandoned"
     if not streak.ending and any(brake.start_ns >= last.call.start_ns for brake in run.stops):
         return "stopped"
     return streak.ending or ("abandoned" if run.is_over(last.call) else "unresolved")

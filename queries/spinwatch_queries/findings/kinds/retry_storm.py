@@ -6,14 +6,14 @@ The waste is the failed attempts, with whatever they were billed, and the waits 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
 from spinwatch_queries import units
-from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names
+from spinwatch_queries.findings.diagnosis import Diagnosis, clip, names, whole
 from spinwatch_queries.findings.thresholds import Thresholds
-from spinwatch_queries.findings.waste import Waste, whole
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.duplicates import time_order
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
@@ -45,12 +45,9 @@ def _failures(burst: list[Span]) -> list[Span]:
 
 
 def _bursts(run: RecordedRun) -> Iterator[list[Span]]:
-    """Failed attempts that were tried again, each with the attempt that ended them."""
-    by_invocation = defaultdict(list)
-    for attempt in sorted([*run.calls, *run.failed_calls], key=time_order):
-        if not _STOPPED_ON_PURPOSE.search(attempt.error):
-            by_invocation[run.invocations[attempt.span_id]].append(attempt)
-    for attempts in by_invocation.values():
+    """Yield each series of failed attempts that were tried again, with the attempt that ended it."""
+    tried = [each for each in (*run.calls, *run.failed_calls) if not _STOPPED_ON_PURPOSE.search(each.error)]
+    for attempts in grouped(sorted(tried, key=time_order), lambda attempt: run.invocations[attempt.span_id]).values():
         waiting: dict[str, list[Span]] = {}  # by prompt, which keeps parallel requests apart
         for attempt in attempts:
             prompt = attempt.prompt_digest
@@ -74,16 +71,14 @@ def _is_retry(failed: Span, attempt: Span) -> bool:
 
 def _is_fallback(failed: Span, attempt: Span) -> bool:
     """A failed attempt names the model asked for, and a reply often its dated version."""
-    return (
-        re.fullmatch(re.escape(failed.model.removesuffix("-latest")) + r"(?:-latest|[-@][\d-]+)?", attempt.model)
-        is None
-    )
+    asked = re.escape(failed.model.removesuffix("-latest"))
+    return not re.fullmatch(asked + r"(?:-latest|[-@][\d-]+)?", attempt.model)
 
 
 def _diagnose(run: RecordedRun, bursts: list[list[Span]]) -> Diagnosis:
     failures = [attempt for burst in bursts for attempt in _failures(burst)]
     fallbacks = [burst[-1] for burst in bursts if not burst[-1].error and _is_fallback(burst[0], burst[-1])]
-    waste: list[Waste] = [whole(burst[-1]) for burst in bursts if burst[-1].error]
+    waste = [whole(burst[-1]) for burst in bursts if burst[-1].error]
     for burst in bursts:
         waste += [whole(a)._replace(seconds=(b.start_ns - a.start_ns) / 1e9) for a, b in pairwise(burst)]
     [(error, _)] = Counter(clip(attempt.error, 60) for attempt in failures).most_common(1)

@@ -4,7 +4,6 @@ execute_tool → 9,000 characters            chat → finish reason: length
 chat, with 2,000 of them and no marker     the reply is used as it is
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from spinwatch.core.progress.records import BRIEF_CHARS
@@ -12,6 +11,7 @@ from spinwatch.core.segments import ASSISTANT
 from spinwatch_queries import units
 from spinwatch_queries.findings.diagnosis import Diagnosis, names, turns
 from spinwatch_queries.findings.thresholds import Thresholds
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.turn import Turn
@@ -23,10 +23,7 @@ _DELIBERATE_TOKENS = 8  # a limit this low is a probe or a classifier
 
 
 def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis]:
-    by_tool = defaultdict(list)
-    for step, call, chars in _shortened_results(run):
-        by_tool[step.subject].append((step, call, chars))
-    for tool, cuts in by_tool.items():
+    for tool, cuts in grouped(_shortened_results(run), lambda cut: cut[0].subject).items():
         step, call, chars = cuts[0]
         again = f", and {units.count(len(cuts) - 1, 'later result')} went the same way" if len(cuts) > 1 else ""
         yield Diagnosis(

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from spinwatch.core.progress.signs import is_json
 from spinwatch.core.segments import ASSISTANT, RESULT
-from spinwatch_queries.findings.blind_spots import record_requests
 from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, names
 from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.run.run import RecordedRun
@@ -31,7 +30,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
     used = {step.subject for step in run.steps}
     if len(run.chats) > 1 and any(c.requested_tools for c in run.chats) and not run.prompts.of:
         yield BlindSpot(
-            "Without prompts, unanswered tool calls cannot be found.", record_requests(run.chats[0]), total=True
+            "Without prompts, unanswered tool calls cannot be found.", run.chats[0].program.record_requests, total=True
         )
     for turn in run.chat_turns:
         call, following = turn.call, run.next_turn.get(turn)

@@ -8,10 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from spinwatch_queries import units
-from spinwatch_queries.findings.blind_spots import record_requests
-from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, names, turns
+from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, names, turns, whole
 from spinwatch_queries.findings.thresholds import Thresholds
-from spinwatch_queries.findings.waste import whole
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.progress import was_refused
@@ -26,7 +24,9 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
     askers = [call for call in run.chats if call.requested_tools]
     if askers and not any(call.tools_known for call in askers):
         yield BlindSpot(
-            "Without tool lists, calls to unoffered tools cannot be found.", record_requests(askers[0]), total=True
+            "Without tool lists, calls to unoffered tools cannot be found.",
+            askers[0].program.record_requests,
+            total=True,
         )
     calls_by_tool: dict[str, dict[str, Span]] = defaultdict(dict)
     ever_offered: set[str] = set()

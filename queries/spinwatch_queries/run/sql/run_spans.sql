@@ -1,4 +1,3 @@
-$select
 FROM span_rows FINAL
 WHERE run_id IN {run_ids:Array(String)}
 -- Every version of a row has the same run_id, so the index cannot hide a newer one.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spinwatch.core.attributes import GATEWAY_SCOPE
 from spinwatch.core.vendors.models import model
 from spinwatch_queries import prose
-from spinwatch_queries.findings.kinds.cache_reread.faults import Fault, Miss
+from spinwatch_queries.findings.kinds.cache_reread.causes import Fault, Miss
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns import cache
@@ -91,7 +91,7 @@ class Fixes:
 
     @cached_property
     def lifetime(self) -> int:
-        """The lifetime with which a strict cache would make this run cheapest, or 0 if it is cheapest with none."""
+        """Find the lifetime with which a strict cache would make this run cheapest, or 0 if no cache is cheapest."""
         rows, readable = rows_of(self._run, list_prices()), {}
         for turn, row in zip(self._run.turns, rows, strict=True):
             if turn.is_chat and row.terms.rules.strict:
@@ -151,7 +151,7 @@ class Fixes:
         )
 
     def _longer_lifetime(self, miss: Miss) -> str:
-        """How to keep the cache through the run's pauses, if there is a way and it costs less than it saves."""
+        """Say how to keep the cache through the run's pauses, if there is a way and it costs less than it saves."""
         call, who, rules = miss.call, miss.call.program, cache.rules_of(miss.earlier.call)
         if call.is_local:
             return "Keep the model loaded through pauses (`OLLAMA_KEEP_ALIVE`), and give its cache enough memory."

@@ -8,23 +8,21 @@ and the calls that asked for nothing else.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping
 
 from spinwatch.core.progress.observe import headline
 from spinwatch.core.progress.verdicts import Reason, Verdict
-from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, clip, turns
+from spinwatch_queries import sql_files
+from spinwatch_queries.findings.diagnosis import BlindSpot, Diagnosis, Waste, clip, turns, whole
 from spinwatch_queries.findings.kinds.no_progress import wording
-from spinwatch_queries.findings.kinds.no_progress.compactions import compaction_loops, stayed_full
-from spinwatch_queries.findings.kinds.no_progress.stalls import Stall, call_of, failure_key, stalls
-from spinwatch_queries.findings.kinds.no_progress.stalls import prepare as prepare
-from spinwatch_queries.findings.spirals import streaks
+from spinwatch_queries.findings.kinds.no_progress.compactions import compaction_loops
+from spinwatch_queries.findings.rejections import streaks
 from spinwatch_queries.findings.thresholds import Thresholds
-from spinwatch_queries.findings.waste import Waste, whole
 from spinwatch_queries.run.run import RecordedRun
-from spinwatch_queries.span import Span
+from spinwatch_queries.span import Span, Text
+from spinwatch_queries.store import Store
 from spinwatch_queries.turns.progress import Progress, progress_of
-from spinwatch_queries.turns.turn import Turn
 
 TITLE = "No progress"
 
@@ -42,10 +40,15 @@ _CAUSES = {
     Reason.SAME_TALK: "circular_talk",
     Reason.SMALL_TALK: "circular_talk",
 }
-_HANDS_OFF = re.compile(r"(?i)^transfer|hand_?(?:off|over)")  # the name only chooses the wording
+_HANDS_OFF = re.compile(r"(?i)^transfer|hand_?(?:off|over)")  # The name only chooses the wording.
+_FAILURES = (Reason.SAME_ERROR, Reason.SAME_FAILURE, Reason.REFUSED_EDIT)
+_FAIR_POLLS = 10  # in a run
+_QUOTED_STALLS = 20  # in a run
+
+Stall = list[Verdict]
 
 
-def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
+def detect(run: RecordedRun, thresholds: Thresholds, texts: Mapping[str, str] = {}) -> Iterator[Diagnosis | BlindSpot]:
     length, progress = thresholds.stall_steps, progress_of(run, thresholds.exempt_tools)
     yield from _blind_spots(run, progress, length)
     told = {
@@ -55,16 +58,77 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
         for attempt in streak.attempts
     }
     for loop in compaction_loops(run, progress, length):
-        told.update(turn.call.span_id for between in loop for turn in between)
-        yield _diagnose_compactions(loop)
-    found = stalls(run, thresholds, told)
+        told.update(call.span_id for call in loop.evidence)
+        yield loop
+    found = _stalls(run, thresholds, told)
     if not progress.stale and run.chats and any(brake.subject == "patience" for brake in run.brakes):
-        found = [[Verdict(run.chats[-1].span_id, 0, Reason.KNOWN_RESULT)]]  # the refused prompt held the repeat
+        found = [[Verdict(run.chats[-1].span_id, 0, Reason.KNOWN_RESULT)]]  # The refused prompt held the repeat.
     for stall in sorted(found, key=lambda stall: _CAUSES[stall[0].reason] == "circular_talk"):
-        untold = [verdict for verdict in stall if verdict.span_id not in told]  # a talk is judged in two ways
+        untold = [verdict for verdict in stall if verdict.span_id not in told]  # A talk is judged in two ways.
         if len(untold) >= min(len(stall), length):
             told.update(verdict.span_id for verdict in stall)
-            yield _diagnose(run, progress, untold)
+            yield _diagnose(run, progress, untold, texts)
+
+
+def detect_all(store: Store, runs: Mapping[RecordedRun, Thresholds]) -> dict[RecordedRun, list[Diagnosis | BlindSpot]]:
+    """Read the failures that the stalls will quote, and then detect them."""
+    stalls = [(run, stall) for run in runs for stall in _stalls(run, runs[run])[:_QUOTED_STALLS]]
+    texts: dict[str, dict[str, str]] = defaultdict(dict)
+    if wanted := [(run.spans[0].run_id, key) for run, stall in stalls if (key := _failure_key(run, stall))]:
+        run_ids, keys = map(list, zip(*wanted, strict=True))
+        for row in store.rows(Text, sql_files.load(__package__, "failures"), {"run_ids": run_ids, "keys": keys}):
+            texts[row.run_id][row.segment] = row.text
+    return {run: list(detect(run, runs[run], texts[run.spans[0].run_id])) for run in runs}
+
+
+def _stalls(run: RecordedRun, thresholds: Thresholds, told: Container[str] = ()) -> list[Stall]:
+    """`told` holds the calls that another finding accounts for."""
+    stale = progress_of(run, thresholds.exempt_tools).stale
+    if not stale:
+        return []
+    polls = [verdict for verdict in stale if verdict.reason is Reason.POLL]
+    repeats = [verdict for verdict in stale if verdict.reason is not Reason.POLL]
+    # A run that the brake stopped has a finding, however little patience it had.
+    stopped = repeats[-1] if repeats and any(brake.subject == "patience" for brake in run.brakes) else None
+    found, order = [], {verdict: index for index, verdict in enumerate(repeats)}
+    for stall in _gathered([v for v in repeats if v.repeats >= thresholds.stall_steps or v is stopped]):
+        own = sorted(filter(order.__contains__, stall), key=order.__getitem__)
+        untold = [verdict for verdict in own if _call_of(run, verdict).span_id not in told]
+        if len(untold) >= min(len(own), thresholds.stall_steps):
+            found.append(untold)
+    return [*found, polls] if len(polls) >= _FAIR_POLLS else found
+
+
+def _gathered(reached: list[Verdict]) -> list[set[Verdict]]:
+    """Join each of these with the repeats that led up to it. Those that share one are one stall."""
+    stall_of: dict[Verdict, set[Verdict]] = {}
+    for last in reached:
+        stall, pending = set[Verdict](), [last]
+        while pending:
+            if (other := stall_of.get(verdict := pending.pop())) is None:
+                stall.add(verdict)
+                stall_of[verdict] = stall
+                pending += verdict.follows
+            elif other is not stall:
+                other |= stall
+                stall_of |= dict.fromkeys(stall, other)
+                stall = other
+    return list({id(stall): stall for stall in stall_of.values()}.values())
+
+
+def _call_of(run: RecordedRun, verdict: Verdict) -> Span:
+    """Give the model call behind a step, or the step itself in a run that shows no calls."""
+    turn = run.turn_of.get(verdict.span_id)
+    return turn.call if turn else run.by_id[verdict.span_id]
+
+
+def _failure_key(run: RecordedRun, stall: Stall) -> str:
+    """Say where a stall's last failure is: the id of its step, or of the message that answered its reply."""
+    span_id = next((verdict.span_id for verdict in reversed(stall) if verdict.reason in _FAILURES), "")
+    if not span_id or run.by_id[span_id].kind == "tool":
+        return span_id
+    following = run.next_turn.get(run.turn_of[span_id])
+    return following.prompt.last if following and following.prompt.length else ""
 
 
 def _blind_spots(run: RecordedRun, progress: Progress, length: int) -> Iterator[BlindSpot]:
@@ -88,21 +152,21 @@ def _blind_spots(run: RecordedRun, progress: Progress, length: int) -> Iterator[
         yield BlindSpot(sentence, run.chats[0].program.record_requests, total=True)
 
 
-def _diagnose(run: RecordedRun, progress: Progress, stall: Stall) -> Diagnosis:
+def _diagnose(run: RecordedRun, progress: Progress, stall: Stall, texts: Mapping[str, str]) -> Diagnosis:
     causes = Counter(_CAUSES[verdict.reason] for verdict in stall)
-    causes["undone_edits"] *= 2  # a check follows each
+    causes["undone_edits"] *= 2  # A check follows each.
     cause = causes.most_common(1)[0][0]
     typical = [run.by_id[verdict.span_id] for verdict in stall if _CAUSES[verdict.reason] == cause]
     tools = [tool for tool, _ in Counter(tool for span in typical for tool in _tools(span)).most_common()]
     spans = [run.by_id[verdict.span_id] for verdict in stall]
-    repeats, key = len(spans), failure_key(run, stall)
+    repeats, key = len(spans), _failure_key(run, stall)
     if cause in ("same_failure", "same_output"):
         repeats, spans = len(typical), _with_edits(run, progress, stall)
-    if 2 * sum([call_of(run, verdict).finish_reason == "length" for verdict in stall]) > len(stall):
+    if 2 * sum([_call_of(run, verdict).finish_reason == "length" for verdict in stall]) > len(stall):
         cause, repeats = "output_limit", len(stall)
     elif cause == "same_call" and tools and all(map(_HANDS_OFF.search, tools)):
         cause = "handoff_loop"
-    failure = run.texts.get(key) or (run.by_id[key].error if key in run.by_id else "")
+    failure = texts.get(key) or (run.by_id[key].error if key in run.by_id else "")
     when = turns(run.turn(spans[0]), run.turn(spans[-1])) if run.calls else ""
     return Diagnosis(
         cause=cause,
@@ -119,7 +183,7 @@ def _tools(span: Span) -> list[str]:
 
 
 def _with_edits(run: RecordedRun, progress: Progress, stall: Stall) -> list[Span]:
-    """With the agent's edits between the repeats, which came to nothing."""
+    """Add the agent's edits between the repeats, which came to nothing."""
     first, last, own = progress.verdicts.index(stall[0]), progress.verdicts.index(stall[-1]), set(stall)
     agent = run.invocations[stall[0].span_id]
     return [
@@ -134,17 +198,3 @@ def _waste(run: RecordedRun, spans: list[Span]) -> list[Waste]:
     asked = dict.fromkeys(filter(None, [run.turn_of.get(span.span_id) for span in spans]))
     idle = [turn.call for turn in asked if all(step.span_id in steps for step in turn.steps)]
     return [*map(whole, idle), *(Waste(step, None, None, max(step.seconds, 0.0)) for step in steps.values())]
-
-
-def _diagnose_compactions(loop: list[list[Turn]]) -> Diagnosis:
-    calls = [turn.call for between in loop for turn in between]
-    full = len(loop) > 1 and stayed_full(loop[-2][-1], loop[-1][0])
-    when = turns(loop[0][0].number, loop[-1][-1].number)
-    outcome = "and stayed nearly as large" if full else "and the agent only read again what it had lost"
-    return Diagnosis(
-        cause="compaction_loop",
-        summary=f"The conversation was compacted {len(loop):,} times {when} {outcome}, with nothing new between.",
-        fix=wording.compaction_fix(calls[0].program, stayed_full=full),
-        evidence=calls,
-        waste=[whole(call) for call in calls],
-    )

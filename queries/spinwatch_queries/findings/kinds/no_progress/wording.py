@@ -96,17 +96,8 @@ def fix(cause: str, tools: list[str], reader: Program) -> str:
         change = f"Tell {reader.name}, {reader.instructions}, {rule}"
         if cause == "same_answer" and not tools:
             change = f"End the goal, script or hook that keeps prompting {reader.name} once its answer repeats"
-    if cause == "polling":  # no brake stops a run that waits
+    if cause == "polling":  # No brake stops a run that waits.
         return f"{change}."
     if reader is programs.PYTHON:
         return f"{change}. To stop a stalled run, use `spinwatch.run(patience={SUGGESTED_PATIENCE})`."
     return f"{change}. To stop a stalled run, start it with `spinwatch wrap --patience {SUGGESTED_PATIENCE}`."
-
-
-def compaction_fix(reader: Program, *, stayed_full: bool) -> str:
-    if stayed_full:
-        then = "Then stop whatever continues the session when nothing is pending."
-        return f"{reader.trim_prompt}: compaction cannot shrink them. {then}"
-    if reader.owns_code:
-        return "Cap the size of tool results, and keep in the summary what has been read and what it showed."
-    return f"Ask {reader.name} to read large files in parts, or split the task over several sessions."

@@ -1,7 +1,9 @@
-"""Streaks of rejected attempts, and how they ended. An attempt is a turn with the guards that judge it."""
+"""What a run's guards rejected and released, for the kinds of finding that concern them and for their tallies.
+
+An attempt is a turn with the guards that judge it, and a streak is rejected attempts in a row.
+"""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -14,6 +16,7 @@ from spinwatch.core.progress.actions import likeness
 from spinwatch.core.progress.records import Action
 from spinwatch.core.progress.signs import VALIDATION
 from spinwatch.core.vendors.programs import STOP_HOOK
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.invocations import Invocation
@@ -58,20 +61,20 @@ class Streak:
         return [guard for attempt in self.attempts for guard in attempt.rejections]
 
     @property
-    def retries(self) -> list[Span]:
-        return [call for attempt in self.attempts for call in attempt.retry]
-
-    @property
     def last_turn(self) -> Turn:
         last = self.attempts[-1]
         return last.following[-1] if last.following else last.turn
 
 
 def streaks(run: RecordedRun) -> list[Streak]:
-    """Every streak, from one rejection up."""
-    if not (any(guard.verdict == "reject" for guard in run.guards) or run.has_undeclared_guards):
+    """Find every streak, from one rejection up."""
+    if not (any(guard.verdict == "reject" for guard in run.guards) or run.progress.heard_a_guard):
         return []
-    return [streak for thread in _threads(run) for streak in _streaks(run, thread)]
+    found = [streak for thread in _threads(run) for streak in _streaks(run, thread)]
+    for streak in found:
+        if streak.ending == "unconfirmed" and _ended_in_error(run, streak.last_turn):
+            streak.ending = "abandoned"
+    return found
 
 
 def quotable_reasons(run: RecordedRun, guards: list[Span]) -> list[str]:
@@ -80,7 +83,7 @@ def quotable_reasons(run: RecordedRun, guards: list[Span]) -> list[str]:
 
 
 def releases(run: RecordedRun) -> list[Span]:
-    """The guards that let an answer out although they objected, and the brakes that did so outside any guard."""
+    """Find the guards that let an answer out although they objected, and the brakes that did so outside any guard."""
     guards = [guard for guard in run.guards if guard.verdict == "released"]
     brakes = [brake for brake in run.brakes if brake.reason.startswith(RELEASED)]
     brakes = [brake for brake in brakes if not any(g.start_ns <= brake.start_ns <= g.end_ns for g in guards)]
@@ -94,44 +97,38 @@ def _is_overruled(run: RecordedRun, release: Span) -> bool:
     return any(g.verdict == "reject" and (g.end_ns > release.end_ns or g.is_security) for g in guards)
 
 
-def ended_in_error(run: RecordedRun, turn: Turn) -> bool:
+def _ended_in_error(run: RecordedRun, turn: Turn) -> bool:
     """A validator that is out of retries raises, and sends nothing."""
     owner = turn.invocation.owner
     return turn is run.chat_turns[-1] and owner is not None and bool(owner.error)
 
 
 def ended_well(run: RecordedRun, turn: Turn) -> bool:
-    """Whether the agent is known to have ended without an error. A live loop outside any run never says so."""
-    return bool(turn.invocation.owner or turn.call.source) and run.is_over(turn.call) and not ended_in_error(run, turn)
+    """Say whether the agent is known to have ended without an error. A live loop outside any run never says so."""
+    return bool(turn.invocation.owner or turn.call.source) and run.is_over(turn.call) and not _ended_in_error(run, turn)
 
 
 def _threads(run: RecordedRun) -> list[list[Turn]]:
     """Group the turns by invocation. An agent that is run again after a rejection continues the thread."""
-    reruns: dict[Hashable, list[Invocation]] = defaultdict(list)
-    for invocation in dict.fromkeys(turn.invocation for turn in run.chat_turns):
-        if invocation.owner and invocation.owner.kind == "agent":
-            reruns[run.invocations[invocation.owner.span_id], invocation.agent].append(invocation)
+    every = dict.fromkeys(turn.invocation for turn in run.chat_turns)
+    agents = {own: own.owner for own in every if own.owner and own.owner.kind == "agent"}
     thread_of: dict[Invocation, Invocation] = {}
-    for invocations in reruns.values():
-        if all(a.owner and b.owner and a.owner.end_ns <= b.owner.start_ns for a, b in pairwise(invocations)):
-            thread_of |= dict.fromkeys(invocations, invocations[0])
-    threads = defaultdict(list)
-    for turn in run.chat_turns:
-        threads[thread_of.get(turn.invocation, turn.invocation)].append(turn)
-    return list(threads.values())
+    for reruns in grouped(agents, lambda own: (run.invocations[agents[own].span_id], own.agent)).values():
+        if all(agents[first].end_ns <= agents[second].start_ns for first, second in pairwise(reruns)):
+            thread_of |= dict.fromkeys(reruns, reruns[0])
+    return list(grouped(run.chat_turns, lambda turn: thread_of.get(turn.invocation, turn.invocation)).values())
 
 
 def _undeclared(run: RecordedRun, thread: list[Turn]) -> dict[Turn, list[Span]]:
-    """Rejections that left no guard span: a validator's error, sent back as a tool's result or as a message."""
+    """Find the rejections that left no guard span: a validator's error, sent back as a tool's result or a message."""
     found: dict[Turn, list[Span]] = {}
     for turn in thread:
         for step in turn.steps:
-            observed = run.observed.get(step.span_id)
+            observed = run.progress.observed.get(step.span_id)
             if observed and observed.guard and not _is_a_report(observed.guard, step.subject):
                 found.setdefault(turn, []).append(_as_guard(step, observed.guard))
     for before, turn in pairwise(thread):
-        exchange = run.exchanges.get(turn.call.span_id)
-        if exchange and exchange.heard and exchange.heard.step and (guard := exchange.heard.step.guard):
+        if (message := run.message(turn.call)) and (guard := message.guard):
             rejected = turn.earlier if turn.earlier and turn.edited_at is None else before
             if not rejected.steps and not any(_is_a_report(guard, tool.name) for tool in rejected.call.requested_tools):
                 found.setdefault(rejected, [_as_guard(turn.call, guard)])
@@ -151,7 +148,7 @@ def _as_guard(carrier: Span, guard: str) -> Span:
 
 def _streaks(run: RecordedRun, thread: list[Turn]) -> Iterator[Streak]:
     streak = None
-    undeclared = _undeclared(run, thread) if run.has_undeclared_guards else {}
+    undeclared = _undeclared(run, thread) if run.progress.heard_a_guard else {}
     for turn in thread:
         rejections = [guard for guard in turn.guards if guard.verdict == "reject"] or undeclared.get(turn, [])
         if streak:
@@ -161,12 +158,9 @@ def _streaks(run: RecordedRun, thread: list[Turn]) -> Iterator[Streak]:
             last.following.append(turn)
             if not rejections and (ending := _ending(run, last, turn)):
                 streak.ending, streak = ending, None
-            elif not rejections and _has_moved_on(last):
+            elif _is_next_task(run, last, rejections[0]) if rejections else _has_moved_on(last):
                 del last.following[1:]
-                streak.ending, streak = "abandoned", None
-            elif rejections and _is_next_task(run, last, rejections[0]):
-                del last.following[1:]
-                streak.ending, streak = "unconfirmed", None
+                streak.ending, streak = "unconfirmed" if rejections else "abandoned", None
         if rejections and streak:
             streak.attempts.append(Attempt(turn, rejections))
         elif rejections:
@@ -175,7 +169,7 @@ def _streaks(run: RecordedRun, thread: list[Turn]) -> Iterator[Streak]:
 
 
 def _ending(run: RecordedRun, rejected: Attempt, turn: Turn) -> Ending:
-    """How a turn that no guard rejected ends the streak, if it does. Only a pass or a working tool is acceptance."""
+    """Say how a turn that no guard rejected ends the streak, if it does. Only a pass or a working tool accepts it."""
     objectors = {guard.subject for guard in rejected.rejections}
     if verdicts := {guard.verdict for guard in turn.guards if guard.subject in objectors}:
         if "released" in verdicts:
@@ -200,7 +194,7 @@ def _ending(run: RecordedRun, rejected: Attempt, turn: Turn) -> Ending:
 
 
 def _is_sent_again(run: RecordedRun, rejected: Attempt, turn: Turn) -> bool:
-    """Whether the same answer came again and stood, with no work in between that could have made it true."""
+    """Say whether the same answer came again and stood, with no work in between that could have made it true."""
     if not turn.call.output or turn.call.output != rejected.call.output:
         return False
     # A validator with no span leaves no trace of its last rejection.
@@ -214,7 +208,7 @@ def _tools(turn: Turn) -> set[str]:
 
 
 def _commands(run: RecordedRun, turn: Turn) -> list[Action]:
-    steps = [run.observed.get(step.span_id) for step in turn.steps]
+    steps = [run.progress.observed.get(step.span_id) for step in turn.steps]
     return [step.action for step in steps if step and step.action.words]
 
 
@@ -225,7 +219,7 @@ def _gives_up(run: RecordedRun, rejected: Attempt, turn: Turn) -> bool:
         return declared and all(likeness(action, earlier) < _RELATED for action in now for earlier in before)
     if _GIVES_UP.search(turn.call.output, 0, 200) and not _GIVES_UP.search(rejected.call.output, 0, 200):
         return True
-    exchange = run.exchanges.get(turn.call.span_id)
+    exchange = run.progress.exchanges.get(turn.call.span_id)
     return bool(exchange and exchange.said and not exchange.said.chars)
 
 
@@ -244,8 +238,7 @@ def _is_next_task(run: RecordedRun, rejected: Attempt, guard: Span) -> bool:
 
 
 def _demand(run: RecordedRun, guard: Span) -> Hashable:
-    heard = exchange.heard if (exchange := run.exchanges.get(guard.span_id)) else None
-    return heard.step.result if heard and heard.step else guard.reason or guard.fingerprint
+    return message.result if (message := run.message(guard)) else guard.reason or guard.fingerprint
 
 
 def _has_moved_on(rejected: Attempt) -> bool:
