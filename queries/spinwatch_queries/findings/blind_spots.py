@@ -12,14 +12,14 @@ from spinwatch_queries.summary import COST
 
 
 def report_usage(call: Span) -> str:
-    """The remedy for a call with no token counts."""
+    """Give the remedy for a call with no token counts."""
     if call.program.owns_code:
         return 'Have the server report usage; a chat stream needs `stream_options={"include_usage": true}`.'
     return call.program.record_requests
 
 
 def of_the_record(run: RecordedRun, kinds: Collection[str]) -> Iterator[tuple[str, BlindSpot]]:
-    """The gaps that are no single detector's, each with the kind of finding that it hides, or COST."""
+    """Yield the gaps that are no single detector's, each with the kind of finding that it hides, or COST."""
     if run.spans[0].scope == ERASED_SCOPE:
         spot = BlindSpot("The run was erased, and only its amounts were kept.", total=True)
         yield from ((kind, spot) for kind in kinds)

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -134,10 +135,14 @@ def _leaves(structure: Any) -> list[str]:
 
 
 def _action(text: str, prose: str, names: list[str], *, is_query: bool = False, is_command: bool = False) -> Action:
-    prose = prose[:_WORDED_CHARS]
-    values = sorted({*names, *map(str.strip, filter(None, _VALUE.findall(prose)), repeat("\"'"))})
-    digest_of_values = whole("\0".join(values))[:8] if values else ""
-    return Action(whole(text), len(text), digest_of_values, *_sampled(prose), is_query, is_command)
+    found, word_count, words = _read(prose[:_WORDED_CHARS])
+    values = whole("\0".join(sorted(found.union(names))))[:8] if found or names else ""
+    return Action(whole(text), len(text), values, word_count, words, is_query, is_command)
+
+
+@lru_cache(maxsize=32)  # A reply is read when it comes, and again as a part of the next prompt.
+def _read(prose: str) -> tuple[frozenset[str], int, str]:
+    return frozenset(map(str.strip, filter(None, _VALUE.findall(prose)), repeat("\"'"))), *_sampled(prose)
 
 
 def _sampled(prose: str) -> tuple[int, str]:

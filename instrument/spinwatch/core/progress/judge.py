@@ -61,14 +61,14 @@ class Judge:
         self._seen.clear()
 
     def judge(self, tool: str, step: Step, verdict: Verdict) -> Verdict | None:
-        """Sets the verdict's reason. Returns the verdict on the step whose failure or output came back, if any."""
+        """Set the verdict's reason, and return the verdict on the step whose failure or output came back, if any."""
         self._count += 1
         request, result = hash((tool, step.action.digest)), self._unframed(step)
         failures = frozenset(split_hashes(step.failures) if step.failures else ())
         now = Seen(tool, step, verdict, self._count, request, result, step.action.chars >= CONTENT_CHARS, failures)
         verdict.reason, earlier = self._rule(now)
         is_new_attempt = failures and now.is_content and not any(map(now.asks_as, self._seen))
-        if verdict.reason in _CHANGES or is_new_attempt:  # after one that failed, it is fair to read the file again
+        if verdict.reason in _CHANGES or is_new_attempt:  # After one that failed, it is fair to read the file again.
             self._changed_at = now.number
         self._seen.appendleft(now)
         if len(self._seen) > _FAR:
@@ -121,7 +121,7 @@ class Judge:
         return Reason.KNOWN_RESULT if self._has_read(now) else Reason.NEW_RESULT, None
 
     def _is_waiting(self, now: Seen, again: Seen, asked: list[Seen]) -> bool:
-        """Whether the agent waits for a job: someone says so, or the answer has been seen to change by itself."""
+        """Say whether the agent waits for a job: someone says so, or the answer has been seen to change by itself."""
         if now.tool == MESSAGE and not now.step.action.is_command:
             return False
         return len({old.result for old in asked}) > 2 or any(old.step.says_busy for old in (now, *self._since(again)))
@@ -129,18 +129,13 @@ class Judge:
     def _same_failure(self, now: Seen) -> Seen | None:
         """A refusal says little, so it is another one once the request went through, or if it is of another item."""
         step = now.step
-        is_refusal = (
-            step.chars <= 2 * BRIEF_CHARS or step.names_obstacle or (step.opens_with_error and step.quotes_action)
-        )
+        refuses_edit = step.opens_with_error and step.quotes_action
+        is_refusal = step.chars <= 2 * BRIEF_CHARS or step.names_obstacle or refuses_edit
         has_moved_on = step.says_nothing_found and not now.is_content
         for old in takewhile(lambda old: _turns_since(old, now) <= _FAR, self._seen):
             if len(now.failures & old.failures) >= _ALIKE * len(now.failures | old.failures):
-                goes_on = (
-                    step.names_obstacle
-                    or step.names_tests
-                    or old.verdict.returns
-                    or _asks_in_other_words(step, old.step)
-                )
+                is_named = step.names_obstacle or step.names_tests
+                goes_on = is_named or old.verdict.returns or _asks_in_other_words(step, old.step)
                 is_over = (has_moved_on and not goes_on) or _turns_since(old, now) > _NEAR
                 return None if is_refusal and is_over and not now.asks_as(old) else old
             if is_refusal and now.asks_as(old) and not old.failures:
@@ -155,19 +150,14 @@ class Judge:
         return Reason.SAME_FAILURE if is_new_attempt or not self._is_unchanged(earlier) else Reason.SAME_ERROR
 
     def _edits_missed(self, now: Seen, again: Seen) -> bool:
-        """Whether the agent edited and ran it again, with no other check to go by."""
+        """Say whether the agent edited and ran it again, with no other check to go by."""
         between = self._since(again)
-        if (
-            now.step.says_passed
-            or now.failures
-            or _turns_since(again, now) > _NEAR
-            or any(old.step.failures for old in between)
-        ):
+        if now.step.says_passed or _turns_since(again, now) > _NEAR or any(old.failures for old in (now, *between)):
             return False
         return again.verdict.reason is not Reason.CHANGE and any(old.verdict.reason is Reason.CHANGE for old in between)
 
     def _is_idle(self, now: Seen) -> bool:
-        """Whether it met the same message as before, but for a counter, with a reply that adds nothing."""
+        """Say whether the agent met the same message as before, but for a counter, with a reply that adds nothing."""
         step, reply = now.step, now.step.action
         near = takewhile(lambda old: _turns_since(old, now) <= _NEAR, self._seen)
         alike = [old for old in near if old.result == now.result or (old.step.shape == step.shape and step.chars > 20)]
@@ -178,18 +168,18 @@ class Judge:
         return is_short and any(reply.values in ("", old.step.action.values) for old in alike)
 
     def _has_read(self, now: Seen) -> bool:
-        """Whether it is a part of what was read since the last change. One as long as that may have gained a line."""
+        """Say whether the result is a part of a longer one that was read since the last change."""
         if len(now.step.lines) < _FEW_LINES * HASH_CHARS:
             return False
         read = list(islice(self._seen, min(_FAR, now.number - self._changed_at)))
-        longer = [old for old in read if now.step.chars < _KNOWN * old.step.chars]
+        longer = [old for old in read if now.step.chars < _KNOWN * old.step.chars]  # One as long may lack a line.
         if not longer or not any(len(_lines(now) & _lines(old)) >= _FEW_LINES for old in longer):
             return False
         lines, known, sampled_to = now.lines, set[str](), "g"
         for old in read:
             if len(shared := lines & _lines(old)) >= _FEW_LINES:
                 known |= shared
-                if len(old.step.lines) == SAMPLED_LINES * HASH_CHARS:  # it may have had any higher hash
+                if len(old.step.lines) == SAMPLED_LINES * HASH_CHARS:  # It may have had any higher hash.
                     sampled_to = min(sampled_to, old.step.lines[-HASH_CHARS:])
         return len(known) >= _KNOWN * len(known | {line for line in lines if line <= sampled_to})
 
@@ -225,7 +215,7 @@ def _turns_since(old: Seen, now: Seen) -> int:
 
 
 def _asks_in_other_words(step: Step, earlier: Step) -> bool:
-    """Or for the next page of nothing."""
+    """To ask for the next page of nothing counts as that too."""
     turns_page = step.says_nothing_found and "" != step.action.unnumbered == earlier.action.unnumbered
     return turns_page or rewords(step.action, earlier.action)
 

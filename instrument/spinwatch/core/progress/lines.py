@@ -1,4 +1,4 @@
-"""Reduces a result to lines, without what changes by itself or only echoes the request."""
+"""Reduce a result to lines, without what changes by itself or only echoes the request."""
 
 import string
 from itertools import repeat
@@ -64,9 +64,9 @@ def without_quotation(result: str, values: list[str]) -> str | None:
 
 
 def without_echo(result: str, values: list[str], *, is_query: bool, is_error: bool) -> str:
-    """Takes out a query that the result opens with, and from an error any argument."""
+    """Take out a query that the result opens with, and from an error any argument."""
     opening = result[:_OPENING_CHARS]
-    if is_error:  # it may repeat what is in the brackets of an action
+    if is_error:  # It may repeat what is in the brackets of an action.
         values = [*values, *[part for value in values for part in _BRACKETED.findall(value[:200])[:1]]]
     for value in values:
         before, echo, after = opening.partition(value) if len(value) > 2 else ("", "", "")

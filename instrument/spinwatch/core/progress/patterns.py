@@ -19,7 +19,7 @@ def regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
 
 
 class AnyOf:
-    """Searches for patterns one by one, since one that starts with a literal is found much faster than a choice."""
+    """This searches for patterns one by one, since one that starts with a literal is found faster than a choice."""
 
     def __init__(self, *patterns: str) -> None:
         self._patterns = list(map(regex, patterns))

@@ -90,7 +90,7 @@ def is_current(fingerprint: str) -> bool:
 
 
 def read_step(fingerprint: str) -> Step | None:
-    """None for a version that is not known here."""
+    """Return None for a version that is not known here."""
     try:
         return _STEP.decode(fingerprint) if fingerprint else None
     except ValueError:

@@ -110,10 +110,8 @@ _NOT_PARSED = regex(
 
 def opens_with_error(result: str) -> bool:
     opening = result[:_OPENING_CHARS].lower()
-    if (
-        _ERROR_WORDS.isdisjoint(opening.encode(errors="replace").translate(_LETTERS).split())
-        and "error:" not in opening
-    ):
+    words = opening.encode(errors="replace").translate(_LETTERS).split()
+    if _ERROR_WORDS.isdisjoint(words) and "error:" not in opening:
         return False
     return bool(_ERROR.search(opening) and _ERROR.search(_NO_ERROR.sub("", opening)))
 
@@ -122,10 +120,9 @@ def reports_failure(result: str, *, by_status: bool) -> bool | None:
     """Return None if the result does not say. Only its ends count, since the middle may be source code or a log."""
     ends = _ends(result)
     code = found[1] if ("xit" in ends or "eturn" in ends) and (found := _EXIT_CODE.search(ends)) else ""
-    if code == "1" and len(result) <= _STATUS_CHARS:  # in silence, that is how grep, diff and test say "no"
-        return opens_with_error(result) or bool(
-            _NAMES_FAILURE.search(_NO_ERROR.sub("", result).encode(errors="replace"))
-        )
+    if code == "1" and len(result) <= _STATUS_CHARS:  # With no message, that is how grep, diff and test say "no".
+        said = _NO_ERROR.sub("", result).encode(errors="replace")
+        return opens_with_error(result) or bool(_NAMES_FAILURE.search(said))
     # A pipe may hide a test run's status, but an error beside a status of 0 was only a warning.
     if by_status or code not in ("", "0") or _FAILED_TESTS.is_in(ends):
         return True
@@ -149,7 +146,7 @@ def obstacles(named: set[bytes]) -> set[bytes]:
 
 
 def without_counts(lines: Iterable[bytes], *, is_brief: bool) -> set[bytes]:
-    """Takes line numbers, ids and counters out of a failure's lines, and leaves the values that were compared."""
+    """Take line numbers, ids and counters out of a failure's lines, and leave the values that were compared."""
     numbers = _NUMBER if is_brief else _PLACE_OR_ID
     return {(_PLACE if _STATES_VALUES.search(line) else numbers).sub(b"", line)[:_MESSAGE_CHARS] for line in lines}
 
@@ -168,7 +165,7 @@ def most_telling(lines: list[str]) -> str:
 
 
 def says_passed(result: str, arguments: list[str]) -> bool:
-    """Whether it says that all is well, as a build or a linter does by saying nothing else."""
+    """Tell whether the result says that all is well, as a build or a linter does by saying nothing else."""
     is_silent = not (last := result[-40:].strip(" \n\"'<>/:}]")) or last.lower().endswith("output")
     if is_silent or _ROUTINE.search(" ".join(arguments[:2]), 0, _OPENING_CHARS):
         return True
@@ -184,7 +181,7 @@ def says_nothing_found(result: str) -> bool:
 
 
 def says_busy(result: str, arguments: list[str]) -> bool:
-    """Whether the result says that a job is not done yet, or the request was to wait."""
+    """Tell whether the result says that a job is not done yet, or the request was to wait."""
     if len(result) <= _CLOSING_CHARS and _BUSY.is_in(result.lower()):
         return True
     return _WAITS.is_in(" ".join([value[:_OPENING_CHARS] for value in arguments]).lower())

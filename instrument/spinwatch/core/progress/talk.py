@@ -1,4 +1,4 @@
-"""Judges agents that only talk, to each other or to nobody. Each hears something new, and the talk still goes round."""
+"""Judge agents that only talk, to each other or to nobody. Each hears something new, and the talk still goes round."""
 
 from collections import deque
 
@@ -20,7 +20,7 @@ class Talk:
         self._after_remark = False
 
     def reply(self, exchange: Exchange) -> Reason | None:
-        """None unless the reply answers another agent, or silence, and adds nothing."""
+        """Return None unless the reply answers another agent, or silence, and adds nothing."""
         heard, said = exchange.heard, exchange.said
         after_remark, self._after_remark = self._after_remark, False
         if not (heard and said):
@@ -28,12 +28,12 @@ class Talk:
             return None
         reason = None
         silence = heard.has_answer and not (heard.ending or heard.has_results)
-        if heard.prefilled and self._recent:  # unless it ends with the last reply, the model completes a text
+        if heard.prefilled and self._recent:  # Unless it ends with the last reply, the model completes a text.
             silence = heard.step is not None and heard.step.action == self._recent[-1].action
         if self._recent and (silence or any(heard.ending == earlier.ending for earlier in self._recent)):
             limit = _UNPROMPTED_CHARS if silence else min(_REMARK_CHARS, self._longest * _REMARK_SHARE)
             self._after_remark = said.chars <= limit and (not said.action.values or said.action.word_count > 12)
-            if not heard.has_answer:  # a pipeline, whose every speaker is new, unless two take turns
+            if not heard.has_answer:  # In a pipeline every speaker is new, unless two take turns.
                 if [_repeats(said, earlier) for earlier in list(self._recent)[-2:]] == [True, False]:
                     reason = Reason.SAME_TALK
             elif self._after_remark and after_remark:

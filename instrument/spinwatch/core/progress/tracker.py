@@ -1,4 +1,4 @@
-"""Follows a run and counts each agent's repeats, for the finding, the run page, the brake and what-if alike."""
+"""Follow a run and count each agent's repeats, for the finding, the run page, the brake and what-if alike."""
 
 from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
@@ -17,7 +17,7 @@ _SAME_TASK = 0.6  # the share of a task's words that a request must hold
 
 
 class _Streak:
-    """Counts turns, not steps: the tools that one reply asks for are one decision."""
+    """A streak counts turns and not steps, since the tools that one reply asks for are one decision."""
 
     def __init__(self) -> None:
         self.turn = self.stalled = 0
@@ -28,7 +28,7 @@ class _Streak:
         self._last, self.stalled = None, 0
 
     def add(self, verdict: Verdict, earlier: Verdict | None = None) -> Verdict:
-        """`earlier` is on the step whose failure or output came back."""
+        """`earlier` is the verdict on the step whose failure or output came back."""
         reason, last = verdict.reason, self._last
         counts = reason.is_stale and reason is not Reason.POLL
         if earlier:
@@ -99,12 +99,9 @@ class Tracker:
 
     @property
     def stalled(self) -> int:
-        """The most repeats that any agent's latest turn has reached. Polls are none."""
-        return max(self._talkers.stalled, self._latest.streak.stalled, *[a.streak.stalled for a in self.agents])
-
-    @property
-    def agents(self) -> list[_Agent]:
-        return list(self._agents.values())  # a copy, since another thread may add one
+        """The most repeats that any agent's latest turn has reached. A poll is no repeat."""
+        agents = [self._latest, *self._agents.values()]  # This is a copy, since another thread may add one.
+        return max(self._talkers.stalled, *[agent.streak.stalled for agent in agents])
 
     def prompt(self, name: Hashable, span_id: str, heard: Heard | None, state: str = "") -> Verdict | None:
         """Where the previous reply has no tool steps, this gives the verdict on it, by what came back."""
@@ -117,7 +114,7 @@ class Tracker:
         verdict, step = None, heard and _step_in(heard, agent.heard, agent.said)
         opening = heard.step if heard and not (heard.has_answer or heard.has_results or step) else None
         if agent.call_id and not agent.has_steps and not self._is_exempt(agent.tool):
-            if not heard:  # it had finished, and was asked for something that the record does not show
+            if not heard:  # It had finished, and was asked for something that the record does not show.
                 agent.start_afresh()
             elif not step:
                 agent.streak.end()
@@ -135,7 +132,7 @@ class Tracker:
         return verdict
 
     def reply(self, name: Hashable, span_id: str, exchange: Exchange, tool: str = "") -> Verdict | None:
-        """`tool` is the first that it asked for. Gives a verdict if the reply only goes round in a talk."""
+        """Give a verdict if the reply only goes round in a talk. `tool` is the first that it asked for."""
         agent = self._agents.get(name, self._latest)
         agent.said, agent.tool = exchange.said, tool
         self._talkers.turn += 1
@@ -170,7 +167,7 @@ class Tracker:
 
 
 def _step_in(heard: Heard, before: Heard | None, said: Said | None) -> Step | None:
-    """What came of the agent's previous reply, if this prompt shows it."""
+    """Find what came of the agent's previous reply, if this prompt shows it."""
     if not (step := heard.step) or not before:
         return step if heard.has_answer else None
     if heard.has_answer or heard.has_results:
@@ -191,9 +188,11 @@ def _step_in(heard: Heard, before: Heard | None, said: Said | None) -> Step | No
 
 
 def _added_lines(old: list[str], new: list[str], said: Said) -> list[str]:
-    """What a scratchpad gained after the reply, which began on the line where the old prompt ended, or on the next."""
+    """Find what a scratchpad gained after the reply, which began on the old prompt's last line or on the next."""
     anchor = old[-4:-1]
-    for end in range(len(new) - said.line_count - 1, len(anchor) - 1, -1) if anchor and said.action != Action() else ():
+    if not anchor or said.action == Action():
+        return []
+    for end in range(len(new) - said.line_count - 1, len(anchor) - 1, -1):
         if new[end - len(anchor) : end] == anchor:
             return new[end + (new[end] == old[-1]) + said.line_count :]
     return []

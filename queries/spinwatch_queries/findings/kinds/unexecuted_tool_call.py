@@ -29,9 +29,8 @@ _ARGUMENTS = re.compile(r"""["']\w*(?:arguments|args|parameters|params|input)\\*
 def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
     used = {step.subject for step in run.steps}
     if len(run.chats) > 1 and any(c.requested_tools for c in run.chats) and not run.prompts.of:
-        yield BlindSpot(
-            "Without prompts, unanswered tool calls cannot be found.", run.chats[0].program.record_requests, total=True
-        )
+        remedy = run.chats[0].program.record_requests
+        yield BlindSpot("Without prompts, unanswered tool calls cannot be found.", remedy, total=True)
     for turn in run.chat_turns:
         call, following = turn.call, run.next_turn.get(turn)
         if call.requested_tools:

@@ -23,11 +23,8 @@ _UNLISTED = re.compile(r"tool_?search|_toolset", re.IGNORECASE)
 def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | BlindSpot]:
     askers = [call for call in run.chats if call.requested_tools]
     if askers and not any(call.tools_known for call in askers):
-        yield BlindSpot(
-            "Without tool lists, calls to unoffered tools cannot be found.",
-            askers[0].program.record_requests,
-            total=True,
-        )
+        remedy = askers[0].program.record_requests
+        yield BlindSpot("Without tool lists, calls to unoffered tools cannot be found.", remedy, total=True)
     calls_by_tool: dict[str, dict[str, Span]] = defaultdict(dict)
     ever_offered: set[str] = set()
     if any(turn.held for turn in run.chat_turns):  # A history that the provider holds can offer tools of its own.
@@ -54,7 +51,7 @@ def detect(run: RecordedRun, thresholds: Thresholds) -> Iterator[Diagnosis | Bli
 
 
 def _is_offered_otherwise(name: str, offered: Collection[str]) -> bool:
-    bare = name.rpartition(".")[2]  # a namespace may be on either side
+    bare = name.rpartition(".")[2]  # A namespace may be on either side.
     return any(tool.rpartition(".")[2] in (bare, f"{bare}_use_preview") or _UNLISTED.search(tool) for tool in offered)
 
 
