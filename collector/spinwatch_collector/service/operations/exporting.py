@@ -69,12 +69,10 @@ def compared_runs(services: Services, run_ids: list[str]) -> list[Key]:
 
 def carried_rereads(services: Services, run_id: str) -> list[tuple[Key, str]]:
     store, settings = services.store, services.config.analysis
-    runs = load_runs(store, [run_id]).values()
-    cache_reread.prepare(store, runs, settings.for_agent)
     return [
-        ((run_id, call.span_id), msgspec.json.encode(reread).decode())
-        for run in runs
-        for call, reread in cache_reread.for_export(run, find_run(store, run_id), settings.for_agent(run.agent))
+        ((run_id, span_id), reread)
+        for run in load_runs(store, [run_id]).values()
+        for span_id, reread in cache_reread.carried(store, run, find_run(store, run_id), settings.for_agent(run.agent))
     ]
 
 
