@@ -16,8 +16,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from spinwatch_collector.inputs.files.reading import Observer
-from spinwatch_collector.inputs.files.source import Reading
+from spinwatch_collector.inputs.files.reading import Reading
+from spinwatch_collector.inputs.files.source import Observer
 from spinwatch_collector.inputs.files.survey import survey
 from spinwatch_queries.run.run import RecordedRun
 

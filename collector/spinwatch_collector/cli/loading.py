@@ -8,8 +8,8 @@ from pathlib import Path
 
 from spinwatch_collector.cli import terminal
 from spinwatch_collector.inputs.batches import batches
-from spinwatch_collector.inputs.files.reading import Observer
-from spinwatch_collector.inputs.files.source import Reading, Receipt, Source
+from spinwatch_collector.inputs.files.reading import Reading, Receipt, stamp_of
+from spinwatch_collector.inputs.files.source import Observer, Source
 from spinwatch_collector.inputs.files.survey import survey
 from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.service.operations import Caller
@@ -127,7 +127,7 @@ class Loading(Observer):
         (self._lines if line else self._parts).add(path, text)
 
     def _read_what_changed(self, call: Caller) -> Iterator[Row | Receipt]:
-        stamps = [source.stamp() for source in self._sources]
+        stamps = [stamp_of(source) for source in self._sources]
         known = call(receipts_for, stamps=stamps)
         self._count(known)
         unchanged = {receipt.stamp for receipt in known}

@@ -5,13 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 from spinwatch_collector.inputs.files.following import FolderFollower
-from spinwatch_collector.inputs.files.reading import Observer
-from spinwatch_collector.inputs.files.source import Receipt, Source
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.source import Observer, Source
 from spinwatch_collector.service.operations.importing import receipts_for, row_batches, store_rows
 from spinwatch_collector.service.services import Services
 
@@ -30,7 +29,7 @@ class Watcher(Observer):
         self.stopping = threading.Event()
 
     def look(self) -> float:
-        """Stores what is new, and gives the seconds to wait before the next look."""
+        """Store what is new, and give the seconds to wait before the next look."""
         started = time.thread_time()
         if not (changed := self._follower.changed()):
             return max(LOOK_SECONDS, (time.thread_time() - started) / LOOKING_SHARE)
@@ -64,23 +63,15 @@ class Watcher(Observer):
 
     def _store(self, sources: list[Source]) -> None:
         changed: set[str] = set()
+        read = self._follower.read(sources, partial(receipts_for, self._services))
         try:
-            for rows, receipts in row_batches(takewhile(lambda _: not self.stopping.is_set(), self._read(sources))):
+            for rows, receipts in row_batches(takewhile(lambda _: not self.stopping.is_set(), read)):
                 changed |= store_rows(self._services, rows, receipts).changed_runs
                 unfinished = {row.span.run_id for row in rows[-1:]}  # It would be analysed again with every batch.
                 self._services.analyser.touch(changed - unfinished)
                 changed &= unfinished
         finally:
             self._services.analyser.touch(changed)
-
-    def _read(self, sources: list[Source]) -> Iterator[Row | Receipt]:
-        stamps = {source.path: source.stamp() for source in sources if not self._follower.is_open(source)}
-        stored = {receipt.stamp for receipt in receipts_for(self._services, [*stamps.values()])} if stamps else ()
-        for source in sources:
-            if stamps.get(source.path) in stored:
-                self._follower.pass_over(source)
-            else:
-                yield from self._follower.read(source)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from spinwatch_collector.inputs.files import reading
+from spinwatch_collector.inputs.files import source
 from spinwatch_collector.service.live_session import standing
 from spinwatch_queries import units
 from tests.collector.inputs.files.logs import ClaudeLog
@@ -103,8 +103,8 @@ def test_a_growing_session_agrees_with_check_and_none_of_its_text_is_kept(tmp_pa
 def test_only_the_latest_call_and_what_follows_are_read_again(tmp_path, monkeypatch):
     path = working(50).write(tmp_path / "main.jsonl")
     before = standing(path)
-    read, counted = [], reading.Stream._counted
-    monkeypatch.setattr(reading.Stream, "_counted", lambda self, data: read.append(data) or counted(self, data))
+    read, counted = [], source.Stream._counted
+    monkeypatch.setattr(source.Stream, "_counted", lambda self, data: read.append(data) or counted(self, data))
     assert (standing(path), read) == (before, [])
     assert standing(working(51).write(path)).cost_usd > before.cost_usd
     assert b"".join(read).count(b"\n") == 6

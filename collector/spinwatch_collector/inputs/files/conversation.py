@@ -1,7 +1,7 @@
 """What every format comes down to: prompts, model calls, tool steps and guard firings, as rows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from spinwatch.core.call import fields
 from spinwatch.core.call.records import CallRecord, StepRecord
 from spinwatch.core.call.values import label
 from spinwatch.core.json_text import as_text
+from spinwatch.core.messages import Message
 from spinwatch.core.privacy import TEXT_LIMIT, fit, scrub
 from spinwatch.core.progress import fingerprint, observe
 from spinwatch.core.progress.records import Heard
@@ -71,32 +72,30 @@ class _Waiting(msgspec.Struct):
 
 
 class RowQueue:
-    """Finished rows, each once: a transcript can repeat its own lines, and a subagent's file its parent's."""
+    """The rows that are yet to be made, in order. None stands where part of a file was left out as damaged."""
 
     def __init__(self) -> None:
-        self.seen: set[int] = set()
-        self.waiting: list[_Waiting] = []
+        self.waiting: list[_Waiting | None] = []
 
-    def drain(self) -> Iterator[Row]:
+    def drain(self) -> list[Row | None]:
         """Each stage goes over all the rows before the next begins. Its code then stays in the processor's caches."""
-        if not self.waiting:
-            return iter(())
         waiting, self.waiting = self.waiting, []
-        for row in sorted(waiting, key=lambda row: row.kind):
+        for row in sorted(filter(None, waiting), key=lambda row: row.kind):
             if row.fingerprint:
                 row.known["fingerprint"] = row.fingerprint()
-        return iter([make_row(fields.BY_KIND[row.kind].check(row.known) | row.columns) for row in waiting])
+        return [make_row(fields.BY_KIND[row.kind].check(row.known) | row.columns) if row else None for row in waiting]
 
 
 @dataclass
 class Conversation:
     """One agent's thread: the main one or a subagent's. Each has its own cache, and so its own agent name."""
 
+    rows: RowQueue
     program: str
-    session: str
+    session: str = ""
     subagent: str = ""
     parent_id: str = ""
-    rows: RowQueue = field(default_factory=RowQueue)
+    seen: set[int] = field(default_factory=set)  # its finished rows, since a log can repeat its own lines
     version: str = ""
     title: str = ""  # the program's own; until it gives one, the first prompt stands in
     project: str = ""
@@ -127,6 +126,16 @@ class Conversation:
             self._first_prompt = text[:CONTENT_CHARS]
         self.add(span_id("prompt", key), "other", Said.PROMPT, time_ns, time_ns, {"input": fit(text, CONTENT_CHARS)})
 
+    def user_says(self, key: str, time_ns: int, text: str) -> None:
+        self.events.add(Event.USER_MESSAGE)
+        if text.strip():
+            self.prompt(key, time_ns, text)
+
+    def summary(self, key: str, time_ns: int, text: str) -> None:
+        """Note that a summary took the place of the history."""
+        self.compacted = True
+        self.keep(key, time_ns, Said.SUMMARY, text)
+
     def keep(self, key: str, time_ns: int, what: Said, text: str) -> None:
         """Keep a text that the program itself put into the prompt."""
         if self._opening is not None:
@@ -135,12 +144,17 @@ class Conversation:
             values = {"input": fit(text, TEXT_LIMIT), "result_chars": len(text)}
             self.add(span_id(what, key), "other", what, time_ns, time_ns, values)
 
-    def begin_call(self, key: str, time_ns: int, provider: str | None = None, model: str | None = None) -> LoggedCall:
+    def begin_call(
+        self, key: str, time_ns: int, provider: str | None = None, model: str | None = None, *, answered: bool = True
+    ) -> LoggedCall:
+        """An attempt that got no answer leaves what preceded it to the next call."""
         # The microsecond puts the call after the result or rejection that it answers.
         start_ns = min(self._latest_ns + 1000, time_ns) if self._latest_ns else time_ns
         self._begin(start_ns)
         call = LoggedCall(key=key, start_ns=start_ns, end_ns=time_ns, heard=self._heard())
         call.operation, call.provider, call.request_model = "chat", provider, model
+        if answered:
+            self.note_what_preceded(call)
         return call
 
     def note_what_preceded(self, call: LoggedCall) -> None:
@@ -156,13 +170,23 @@ class Conversation:
         call.heard = observe.Ending(prompt, with_results=False).heard
         self._described.update(call.outlines or ())
 
-    def extend(self, call: LoggedCall, time_ns: int, text: str = "") -> None:
+    def extend(self, call: LoggedCall, time_ns: int, text: str = "", *, thinking: object = None) -> None:
+        """Add to a call's reply. `thinking` is anything that shows that the model thought."""
         call.end_ns = max(call.end_ns, time_ns)
         self.hear(time_ns)
+        if thinking:
+            self.events.add(Event.THINKING)
         if text.strip():
             call.said[text.strip()] = None
             call.chars += len(text)
             self._note_answer(call)
+
+    def reply(self, call: LoggedCall, message: Message) -> None:
+        """End a call with its whole reply."""
+        self.extend(call, call.end_ns, message.text, thinking=any(part.kind == "thinking" for part in message.parts))
+        for tool in message.only("call"):
+            self.request_tool(call, tool.id, tool.name, tool.text, call.end_ns)
+        self.end_call(call)
 
     def note_tool(self, call: LoggedCall, call_id: str, name: str) -> None:
         call.tools[call_id or str(len(call.tools))] = RequestedTool(call_id, name)
@@ -193,24 +217,33 @@ class Conversation:
             id_ = span_id(f"advisor {index}", call.key)
             self.add(id_, "llm", "advisor", call.end_ns, call.end_ns, advice.known(), final=final)
 
-    def unlogged(
-        self, id_: str, time_ns: int, provider: str | None, model: str | None, usage: Usage, *, estimated: bool = False
-    ) -> None:
-        """Record what a program's own totals hold beyond its calls. An empty rest withdraws an earlier one."""
-        if usage.input_tokens or usage.output_tokens or usage.cost_usd:
-            rest = CallRecord(operation=UNLOGGED, provider=provider, request_model=model, usage=usage)
-            rest.usage_estimated = estimated
-            self.add(id_, "llm", f"unlogged calls {model or ''}".strip(), time_ns, time_ns, rest.known(), final=False)
-        else:
-            self.add(id_, "other", f"totals agree for {model}", time_ns, time_ns, {}, final=False)
+    def add_rest(
+        self,
+        key: str,
+        time_ns: int,
+        usage: Usage,
+        model: str = "",
+        provider: str | None = None,
+        *,
+        estimated: bool = False,
+        id_kind: str = UNLOGGED,
+    ) -> bool:
+        """Bill what a program's totals hold beyond its calls, and say whether they hold anything."""
+        if not (usage.input_tokens or usage.output_tokens or usage.cost_usd):
+            return False
+        rest = CallRecord(operation=UNLOGGED, provider=provider, request_model=model, usage=usage)
+        known, name = rest.known() | {"usage_estimated": estimated}, f"unlogged calls {model}".strip()
+        self.add(span_id(id_kind, key), "llm", name, time_ns, time_ns, known, final=False)
+        return True
 
     def lacks(self, key: str, time_ns: int, why: str) -> None:
         """Say why the run cost more than its calls show. With no reason, it withdraws an earlier one."""
-        self.add(
-            span_id("lacks", key), "other", why or "totals agree", time_ns, time_ns, {"uncounted": why}, final=False
-        )
+        name = why or "totals agree"
+        self.add(span_id("lacks", key), "other", name, time_ns, time_ns, {"uncounted": why}, final=False)
 
-    def step(self, key: str, start_ns: int, end_ns: int, step: StepRecord, *, failed: bool) -> None:
+    def step(
+        self, key: str, start_ns: int, end_ns: int, step: StepRecord, *, failed: bool = False, denied: bool = False
+    ) -> None:
         self.hear(end_ns)
         arguments, result = step.input or "", step.output or ""
         observed, step.result_chars = partial(fingerprint, arguments, result, failed=failed), len(result)
@@ -218,6 +251,11 @@ class Conversation:
         error = (result.strip() or "The tool failed.") if failed else ""
         name = f"execute_tool {step.subject}"
         self.add(span_id("tool", key), "tool", name, start_ns, end_ns, step.known(), error, observed=observed)
+        if denied:
+            self.deny(key, end_ns, result, step.tool_call_id or "")
+
+    def deny(self, key: str, time_ns: int, reason: str, call_id: str) -> None:
+        self.guard(key, time_ns, Firing(PERMISSION, "reject", reason, call_id))
 
     def guard(self, key: str, time_ns: int, firing: Firing) -> None:
         name, values = firing.subject, firing._asdict() | {"reason": fit(firing.reason.strip(), REASON_CHARS)}
@@ -236,10 +274,10 @@ class Conversation:
         observed: Callable[[], str] | None = None,
     ) -> None:
         run = _run(self.program, self.session)
-        if (key := xxhash.xxh3_64_intdigest(f"{run['run_id']}{id_}".encode())) in self.rows.seen:
+        if (key := xxhash.xxh3_64_intdigest(f"{run['run_id']}{id_}".encode())) in self.seen:
             return
         if final:
-            self.rows.seen.add(key)
+            self.seen.add(key)
         agent = f"{self.program}/{self.subagent}" if self.subagent else self.program
         columns = {
             **run,
@@ -275,7 +313,7 @@ class Conversation:
             self._answer, self._told, self._depth = call, {}, self._depth + 2
 
     def _heard(self) -> _Heard:
-        """How the next prompt ends, from what the model said last and was told since. None if the log is silent."""
+        """Say how the next prompt ends, from what the model said last and was told since, if the log shows it."""
         if self._answer and self._answer.tools:
             return Heard(self._depth + 1, has_answer=True, has_results=True, note=observe.note("\n".join(self._told)))
         if not (message := "\n".join(self._told)):
@@ -289,8 +327,7 @@ class Conversation:
         if call_id in self._requests and call_id in self._results:
             name, arguments, start_ns = self._requests.pop(call_id)
             result, failed, end_ns = self._results.pop(call_id)
-            step = StepRecord(name, call_id, arguments, result)
-            self.step(call_id, start_ns, end_ns, step, failed=failed)
+            self.step(call_id, start_ns, end_ns, StepRecord(name, call_id, arguments, result), failed=failed)
         for halves in (self._requests, self._results):
             if len(halves) > UNPAIRED_TOOLS:
                 del halves[next(iter(halves))]
@@ -306,7 +343,7 @@ def _fingerprint(heard: _Heard, answer: str | None) -> str:
 
 @lru_cache(maxsize=64)
 def _run(program: str, session: str) -> fields.Values:
-    """The columns that all the rows of a run share."""
+    """Give the columns that all the rows of a run share."""
     return {
         "run_id": xxhash.xxh3_128_hexdigest(f"{program} {session}".encode()),
         "session_id": label(session),

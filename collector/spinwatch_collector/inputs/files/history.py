@@ -16,7 +16,7 @@ from spinwatch.core.segments import USER
 from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.values import Clock
 
-PROMPT_MESSAGES = 2000  # every call lists its whole prompt, so the work grows with the square
+PROMPT_MESSAGES = 2000  # Every call lists its whole prompt, so the work grows with the square.
 
 
 @dataclass
@@ -34,7 +34,7 @@ class History:
     _events: int = 0
 
     def key(self) -> str:
-        """For a span: these formats have no ids, or reuse them."""
+        """Give a span's key by counting, since these formats have no ids, or reuse them."""
         self._events += 1
         return f"{self.conversation.session} {self._events}"
 
@@ -42,7 +42,7 @@ class History:
         self._sent += [Raw(json_text.encode(message)) for message in messages]
 
     def hear(self, given: Any, moment: datetime | None = None, *, failed: bool = False) -> None:
-        """A message that is not the model's."""
+        """Take a message that is not the model's."""
         message, time_ns = read_message(given), self.clock.at(moment)
         self.keep(given)
         self.conversation.hear(time_ns)
@@ -73,7 +73,7 @@ class History:
 
 
 def said(messages: Sequence[Any]) -> Reply:
-    """The model's turn, which the Responses API spreads over several items."""
+    """Read the model's turn, which the Responses API spreads over several items."""
     read = [read_message(message) for message in messages]
     text = "\n".join(filter(None, (message.text for message in read)))
     return Reply(text=text, calls=[call for message in read for call in message.only("call")])

@@ -1,22 +1,40 @@
-"""Find the files under some paths, and put together those that are one run."""
+"""Find the files under some paths, tell their formats by their content, and put together those that are one run."""
 
 import os
+import pkgutil
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
-from spinwatch_collector.inputs.files.formats import atif, codex_exec
-from spinwatch_collector.inputs.files.reading import Observer, Unreadable
-from spinwatch_collector.inputs.files.recognising import KINDS, UnknownKind, recognise
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch.core import json_text
+from spinwatch_collector.inputs.files import formats
+from spinwatch_collector.inputs.files.formats import KINDS, atif, chat_messages, codex_exec, otlp
+from spinwatch_collector.inputs.files.source import File, Observer, Source, Unreadable, first_lines
 from spinwatch_queries.errors import UserError
 
+HEAD_BYTES = 2**16
+_OBJECT_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?\s?\{\s*"', re.MULTILINE)
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
+_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_FORMATS = [import_module(module.name) for module in pkgutil.walk_packages(formats.__path__, f"{formats.__name__}.")]
+_FORMATS.sort(key=lambda module: module is chat_messages)  # Other formats have messages too, so it is asked last.
 
-@dataclass
-class Survey:
+
+class Survey(NamedTuple):
     sources: list[Source]
     skipped: int  # files of other kinds in the folders, and second accounts of a run
+
+
+class UnknownKind(Unreadable):
+    pass
+
+
+class _Unrecognised(Observer):
+    def damage(self, path: Path, line: int | None, reason: str) -> None:
+        raise UnknownKind(f"{f'line {line} is ' if line else ''}{reason}, so it is not {KINDS}")
 
 
 def survey(paths: Sequence[Path], observer: Observer) -> Survey:
@@ -27,7 +45,7 @@ def survey(paths: Sequence[Path], observer: Observer) -> Survey:
             for inner in files_under(path, observer):
                 found.setdefault(os.path.realpath(inner), recognise_in_folder(inner, observer))
         else:
-            for source in _named(path, observer):
+            for source in _with_subagents(path, observer):
                 found.setdefault(os.path.realpath(source.path), source)
     if not (sources := arranged(filter(None, found.values()))):
         raise UserError(f"No file in {', '.join(map(str, paths))} is {KINDS}.")
@@ -41,6 +59,31 @@ def files_under(folder: Path, observer: Observer) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=report):
         folders.sort()
         yield from (Path(parent, name) for name in sorted(names))
+
+
+def recognise(path: Path) -> Source:
+    """Ask the formats about the first bytes, then about each of the first lines, then about the whole document."""
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (Path.exists raises for a folder that is closed)
+        raise UnknownKind("it is a pipe or a device; save it to a file first")
+    with File(path).open() as stream:
+        head = stream.read(HEAD_BYTES)
+    if not head.strip():
+        raise UnknownKind("it is empty")
+    source = _ask("from_bytes", [head], path)
+    if not source and _OBJECT_LINE.search(head) and not _ARRAY.match(head):
+        records = (json_text.parsed_object(line.decode("utf-8-sig", "replace")) for line in first_lines(path))
+        source = _ask("from_line", records, path)
+    if not source and _DOCUMENT.match(head):
+        if otlp.starts_json(head):  # It may be too large to read whole, which is then the cause to name.
+            return Source(path, otlp.read_documents)
+        try:
+            document = File(path, _Unrecognised()).document()
+        except Unreadable as error:
+            raise UnknownKind(str(error)) from None
+        source = _ask("from_document", [document], path)
+    if not source:
+        raise UnknownKind(f"it is not {KINDS}; text must be UTF-8")
+    return source
 
 
 def recognise_in_folder(path: Path, observer: Observer) -> Source | None:
@@ -60,30 +103,35 @@ def arranged(found: Iterable[Source]) -> list[Source]:
     ordered: dict[Path, Source] = {}
     sessions: dict[tuple[str, str], Path] = {}
     for source in sorted(_without_conversions(list(found)), key=_originals_first):
-        main = sessions.get((source.program, source.opening.session)) if source.opening else None
-        if main and source.opening and source.opening.is_subagent:
-            ordered[main] = replace(ordered[main], companions=(*ordered[main].companions, source.path))
+        main = sessions.get((source.program, source.opening.session)) if source.opening.session else None
+        if main and source.opening.is_subagent:
+            ordered[main] = ordered[main]._replace(companions=(*ordered[main].companions, source.path))
             sessions.setdefault((source.program, source.opening.thread), main)
         elif source.possible_subagent_files:
             ordered[source.path] = source
             for session in source.sessions:
                 sessions.setdefault((source.program, session), source.path)
-        elif not main:  # a stream of a session whose transcript is here adds nothing
+        elif not main:  # A stream of a session whose transcript is here adds nothing.
             ordered[source.path] = source
-    return sorted(ordered.values(), key=lambda source: source.opening.began if source.opening else "", reverse=True)
+    return sorted(ordered.values(), key=lambda source: source.opening.began, reverse=True)
 
 
-def _named(path: Path, observer: Observer) -> Iterator[Source]:
+def _ask(question: str, starts: Iterable[object], path: Path) -> Source | None:
+    asks = [ask for module in _FORMATS if (ask := vars(module).get(question))]
+    return next(filter(None, (ask(start, path) for start in starts for ask in asks)), None)
+
+
+def _with_subagents(path: Path, observer: Observer) -> Iterator[Source]:
     try:
         source = recognise(path)
     except Unreadable as error:
         raise UserError(f"Cannot read {path}: {error}.") from None
     yield source
-    if source.opening and not source.opening.is_subagent and source.possible_subagent_files:
+    if source.possible_subagent_files and not source.opening.is_subagent:
         sessions = source.sessions
         for candidate in source.possible_subagent_files(path, source.sessions):
             other = recognise_in_folder(candidate, observer)
-            if other and other.opening and other.opening.is_subagent and other.opening.session in sessions:
+            if other and other.opening.is_subagent and other.opening.session in sessions:
                 sessions.add(other.opening.thread)
                 yield other
 
@@ -106,9 +154,9 @@ def _without_conversions(sources: list[Source]) -> list[Source]:
 
 
 def _originals_first(source: Source) -> tuple[bool, bool, bool, str, float]:
-    if not (opening := source.opening):
+    if not (opening := source.opening).session:
         return False, False, False, "", 0
     with suppress(OSError):
         is_stream, written = not source.possible_subagent_files, source.path.stat().st_mtime
-        return is_stream, opening.is_subagent, opening.is_copy, opening.thread, written  # threads' ids sort by time
+        return is_stream, opening.is_subagent, opening.is_copy, opening.thread, written  # Threads' ids sort by time.
     return True, True, True, "", 0

@@ -10,7 +10,7 @@ import msgspec
 
 from spinwatch.core import json_text
 from spinwatch.core.segments import digest
-from spinwatch.core.usage import Usage, amount
+from spinwatch.core.usage import Usage, amount, count
 from spinwatch_collector.inputs import limits
 
 MS = 1_000_000  # nanoseconds
@@ -18,11 +18,12 @@ Milliseconds = Annotated[int, msgspec.Meta(gt=0, lt=limits.LATEST_NS // MS)]
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_STATED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "long_cache_write_tokens", "output_tokens")
 
 
 def text_of(content: object) -> str:
-    """Text, or a list of parts. A part that is not text stands as a digest, so that two screenshots still differ."""
+    """Join the parts of some content. An image or a document stands as a digest, so that two still differ."""
     if isinstance(content, list):
         return "\n".join(map(text_of, content))
     if isinstance(content, dict) and isinstance(content.get("text"), str):
@@ -33,7 +34,7 @@ def text_of(content: object) -> str:
 
 
 def counts_of(given: object) -> dict[str, Any]:
-    """An object of usage, with numbers that were saved as text restored. Raises ValueError for a count that is none."""
+    """Check an object of usage, and restore numbers that were saved as text. A bad count raises ValueError."""
     counts = dict(given) if isinstance(given, dict) else {}
     for name, value in counts.items():
         if value is None or (type(value) is int and 0 <= value < 2**63):
@@ -47,8 +48,20 @@ def counts_of(given: object) -> dict[str, Any]:
     return counts
 
 
+def usage_of(given: object, names: Sequence[str]) -> Usage:
+    """Read a program's counts by its `names` for input with the cache, output, cache reads, writes and reasoning."""
+    counts = counts_of({name: json_text.dig(given, own) for name, own in zip(_STATED, names, strict=False)})
+    usage: dict[str, Any] = {name: count(value) for name, value in counts.items()}
+    return Usage(**usage)
+
+
+def first_of(items: object) -> dict[str, Any]:
+    """Give the first object of a list, or an empty one."""
+    return json_text.parsed_object(next(iter(json_text.as_list(items)), None))
+
+
 def renamed(counts: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
-    """A program's counts under a provider's names, where a dot nests and an empty name drops.
+    """Put a program's counts under a provider's names, where a dot nests and an empty name drops.
 
     Those that are not named are kept, for the provider's usage reader to judge.
     """
@@ -60,7 +73,7 @@ def renamed(counts: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, An
 
 
 def rest_of(stated: Sequence[Usage], logged: Sequence[Usage]) -> Usage:
-    """What a program's own totals hold beyond the calls that it logged. Nothing is counted if the calls hold more."""
+    """Give what a program's own totals hold beyond the calls that it logged, or nothing if the calls hold more."""
     known = [name for name in _COUNTS if any(getattr(usage, name) is not None for usage in stated)]
     left: Counter[str] = Counter()
     for usages, apply in ((stated, left.update), (logged, left.subtract)):
@@ -92,7 +105,7 @@ class Clock:
         self._now_ns = (_plausible(first) or max(path.stat().st_mtime_ns // 1000 * 1000, 10**9)) - 1000 * MS
         self._is_set = False
 
-    def at(self, moment: datetime | None) -> int:
+    def at(self, moment: datetime | None = None) -> int:
         time_ns = _plausible(moment)
         if time_ns and not self._is_set:
             self._now_ns, self._is_set = 0, True

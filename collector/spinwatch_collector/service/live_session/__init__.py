@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spinwatch.core.progress.verdicts import Reason
 from spinwatch.core.usage import Usage
 from spinwatch_collector.service.live_session import saved
-from spinwatch_collector.service.live_session.reader import RECENT_SPANS, SessionReader
+from spinwatch_collector.service.live_session.reader import RECENT_SPANS, SessionReader, recognise
 from spinwatch_collector.service.live_session.settings import Settings
 from spinwatch_queries import doubts, units
 from spinwatch_queries.run.run import RecordedRun
@@ -14,7 +14,7 @@ from spinwatch_queries.span import Span
 from spinwatch_queries.turns import cache
 from spinwatch_queries.turns.progress import progress_of
 
-_BETWEEN_REPEATS = (Reason.CHANGE, Reason.LOOK)  # a loop of edits and failures has these too
+_BETWEEN_REPEATS = (Reason.CHANGE, Reason.LOOK)  # A loop of edits and failures has these too.
 _MOST_BETWEEN = 3
 
 
@@ -36,12 +36,14 @@ class Standing(NamedTuple):
 
 
 def standing(transcript: Path) -> Standing | None:
-    """None before the session's first model call."""
+    """Give None before the session's first model call."""
     settings = Settings()
     name = saved.name(transcript.absolute(), settings.name)
     reader: SessionReader | None = saved.load(name)
     if not (reader and reader.can_go_on()):
-        reader = SessionReader(transcript.absolute())
+        if not (source := recognise(transcript.absolute())):
+            return None
+        reader = SessionReader(source)
     if reader.read(settings):
         saved.save(name, reader)
     settings.save()

@@ -7,7 +7,7 @@ import msgspec
 
 from spinwatch.core.attributes import TRANSCRIPT_SCOPE as SCOPE
 from spinwatch_collector.inputs.batches import batches
-from spinwatch_collector.inputs.files.source import Receipt
+from spinwatch_collector.inputs.files.reading import Receipt
 from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.inputs.normalise.spans import normalise
 from spinwatch_collector.inputs.privacy import conceal, keeps_content

@@ -1,5 +1,5 @@
-from spinwatch_collector.inputs.files.reading import Observer
-from spinwatch_collector.inputs.files.source import Reading
+from spinwatch_collector.inputs.files.reading import Reading
+from spinwatch_collector.inputs.files.source import Observer
 from spinwatch_collector.inputs.files.survey import survey
 from spinwatch_collector.inputs.pricing import Prices
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from spinwatch_collector.inputs.files.reading import Observer
+from spinwatch_collector.inputs.files.source import Observer
 from spinwatch_collector.inputs.files.survey import survey
 from tests.collector.inputs.files.logs import START, ClaudeLog, CodexLog, stored
 

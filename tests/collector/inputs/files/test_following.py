@@ -4,9 +4,9 @@ import random
 import pytest
 import zstandard
 
-from spinwatch_collector.inputs.files import reading
+from spinwatch_collector.inputs.files import source
 from spinwatch_collector.inputs.files.following import FolderFollower
-from spinwatch_collector.inputs.files.reading import Observer
+from spinwatch_collector.inputs.files.source import Observer
 from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.service import watching
 from tests.collector.inputs.files.logs import ClaudeLog, CodexLog
@@ -22,9 +22,7 @@ class Following:
         self.follower, self.spans = FolderFollower([folder], Strict()), {}
 
     def look(self):
-        given = []
-        for source in self.follower.changed():
-            given += [row.span for row in self.follower.read(source) if isinstance(row, Row)]
+        given = [row.span for row in self.follower.read(self.follower.changed(), lambda _: []) if isinstance(row, Row)]
         self.spans |= {span.span_id: span for span in given}
         return given
 
@@ -68,8 +66,8 @@ def test_only_what_was_appended_is_read(tmp_path, monkeypatch):
     live = Following(tmp_path)
     size = codex(50).write(tmp_path / "main.jsonl").stat().st_size
     live.look()
-    read, counted = [], reading.Stream._counted
-    monkeypatch.setattr(reading.Stream, "_counted", lambda self, data: read.append(len(data)) or counted(self, data))
+    read, counted = [], source.Stream._counted
+    monkeypatch.setattr(source.Stream, "_counted", lambda self, data: read.append(len(data)) or counted(self, data))
     assert not live.look()
     grown = codex(51).write(tmp_path / "main.jsonl").stat().st_size
     assert (len(live.look()), sum(read)) == (2, grown - size)

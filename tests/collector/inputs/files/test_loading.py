@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from spinwatch.core import json_text
 from spinwatch_collector.cli.loading import Loading
-from spinwatch_collector.inputs.files import reading
+from spinwatch_collector.inputs.files import source
 from spinwatch_collector.service.operations import importing
 from spinwatch_collector.service.operations.importing import Stored, store_rows
 from spinwatch_queries.errors import UserError
@@ -129,13 +129,13 @@ def test_a_missing_file_and_a_folder_without_traces_are_errors(tmp_path):
 
 
 def test_a_line_over_the_limit_is_skipped_and_a_file_over_it_refused(file, monkeypatch, capsys):
-    monkeypatch.setattr(reading, "RECORD_BYTES", 2000)
+    monkeypatch.setattr(source, "RECORD_BYTES", 2000)
     path = file(lines(ONE, request(*map(chat, range(3, 30))), TWO))
     assert [len(batch) for batch in batches(path)] == [2]
     assert ":2: the line is over" in capsys.readouterr().err
     with pytest.raises(UserError, match="one request per line"):
         batches(file(json.dumps([ONE] * 9).encode()))
-    os.truncate(path, reading.FILE_BYTES + 1)
+    os.truncate(path, source.FILE_BYTES + 1)
     with pytest.raises(UserError, match="over 16 GiB"):
         Loading([path])
 

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from spinwatch_collector.inputs.files.reading import Observer
-from spinwatch_collector.inputs.files.recognising import recognise
-from spinwatch_collector.inputs.files.source import Reading
+from spinwatch_collector.inputs.files.reading import Reading
+from spinwatch_collector.inputs.files.source import Observer
+from spinwatch_collector.inputs.files.survey import recognise
 from spinwatch_queries.errors import UserError
 from tests.collector.inputs.files.logs import START, outcomes, save, summary, totals
 

@@ -14,14 +14,11 @@ from spinwatch.core.json_text import as_text, dig, parsed_object
 from spinwatch.core.prices import Prices
 from spinwatch.core.usage import Usage, amount, count
 from spinwatch.core.wire import anthropic, openai_chat
-from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall, span_id
+from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
 from spinwatch_collector.inputs.files.formats.claude_code.thread import NO_MODEL
 from spinwatch_collector.inputs.files.formats.claude_code.transcript import PROGRAM
-from spinwatch_collector.inputs.files.formats.shared import converted, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch_collector.inputs.files.source import File, Source
 from spinwatch_collector.inputs.files.values import Clock, counts_of, renamed, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_queries.span import Event
 
 _COUNTS = {
@@ -98,7 +95,7 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read, text_of(dig(document, "agent", "name"))) if known else None
 
 
-def read(file: File) -> Iterator[Row]:
+def read(file: File) -> None:
     for number, document in enumerate(file.documents()):
         with file.part("the trajectory"):
             trajectory = msgspec.convert(document, _Trajectory, strict=False)
@@ -107,14 +104,14 @@ def read(file: File) -> Iterator[Row]:
                 session = f"{file.path.resolve()!a} {number}"
             run, subagent = _SEQUEL.split(session, maxsplit=1)[:2]
             program = trajectory.agent.name.partition("-summarization")[0]
-            yield from _read(file, trajectory, Conversation(program, run, subagent or ""), session)
+            _read(file, trajectory, Conversation(file.rows, program, run, subagent or ""), session)
 
 
-def _read(file: File, trajectory: _Trajectory, conversation: Conversation, key: str) -> Iterator[Row]:
+def _read(file: File, trajectory: _Trajectory, conversation: Conversation, key: str) -> None:
     key = f"{key} {trajectory.trajectory_id}"
     conversation.version = trajectory.agent.version or ""
     conversation.project = text_of(dig(trajectory.agent.extra, "cwd"))
-    steps = [(f"{key} {number}", step) for number, step in converted(file, trajectory.steps, _Step, "step")]
+    steps = [(f"{key} {number}", step) for number, step in file.parts(trajectory.steps, _Step, "step")]
     turns = _Turns(conversation, Clock(file.path, next((step.timestamp for _, step in steps if step.timestamp), None)))
     turns.model, turns.metered = trajectory.agent.model_name, any(step.metrics for _, step in steps)
     if any(dig(step.metrics, "cached_tokens") for _, step in steps):  # Then a step without that count had none.
@@ -122,17 +119,14 @@ def _read(file: File, trajectory: _Trajectory, conversation: Conversation, key: 
             metrics["cached_tokens"] = metrics.get("cached_tokens") or 0
     for step_key, step in steps:
         turns.take(step_key, step)
-        yield from conversation.rows.drain()
     turns.end()
     # Totals can include subagents and earlier files, whose calls are counted there.
     if not (trajectory.subagent_trajectories or any(step.leads_elsewhere for _, step in steps)):
         has_sidechains = any(dig(step.extra, "is_sidechain") for _, step in steps)
         turns.add_rest(key, counts_of(trajectory.final_metrics), has_sidechains)
-    yield from conversation.rows.drain()
     for index, inner in enumerate(trajectory.subagent_trajectories or ()):
         name = inner.trajectory_id or f"{inner.agent.name} {index}"
-        below = Conversation(conversation.program, conversation.session, name, rows=conversation.rows)
-        yield from _read(file, inner, below, f"{key} {index}")
+        _read(file, inner, Conversation(file.rows, conversation.program, conversation.session, name), f"{key} {index}")
 
 
 class _Turns:
@@ -157,7 +151,7 @@ class _Turns:
         conversation.hear(time_ns)
         conversation.compacted |= bool(dig(step.extra, "context_management") or step.observation)
         if step.source == "user" and text.strip():
-            user_says(conversation, key, time_ns, text)
+            conversation.user_says(key, time_ns, text)
 
     def end(self) -> None:
         if self._open:
@@ -169,7 +163,7 @@ class _Turns:
 
         Claude Code's steps lack its subagents and side calls, and so do the totals' tokens, but not their cost.
         """
-        conversation, calls, time_ns = self._conversation, self._calls, self._clock.at(None)
+        conversation, calls, time_ns = self._conversation, self._calls, self._clock.at()
         stated = _usage({name: totals.get(f"total_{name}") for name in (*_OWN_COUNTS, "cost_usd")})
         rest, is_claude = rest_of([stated], [call.usage for call in calls]), conversation.program == PROGRAM
         costs = [_list_price(call) if is_claude else call.usage.cost_usd for call in calls if call.usage.counted]
@@ -178,9 +172,8 @@ class _Turns:
             usd = stated.cost_usd - sum(filter(None, costs))
             rest.cost_usd = usd if usd > _ROUNDING_USD else None
         delegated = is_claude and any(tool.name in _SUBAGENT_TOOLS for call in calls for tool in call.tools.values())
-        if has_tokens or rest.cost_usd:
-            conversation.unlogged(span_id("call", key), time_ns, None, self.model, rest)
-        elif delegated and not has_sidechains:
+        billed = conversation.add_rest(key, time_ns, rest, self.model or "", id_kind="call")
+        if delegated and not billed and not has_sidechains:
             conversation.lacks(key, time_ns, "a subagent's calls are not logged")
 
     def _act(self, key: str, step: _Step, time_ns: int, text: str) -> None:
@@ -191,7 +184,6 @@ class _Turns:
             call = self._open = conversation.begin_call(key, time_ns, model=step.model_name or self.model)
             call.usage = _usage(step.metrics or {})
             call.usage.passes = max(call.usage.passes, min(step.llm_call_count or 0, 2**16))
-            conversation.note_what_preceded(call)
             self._calls.append(call)
         calls = step.tool_calls or []
         if self._open:
@@ -201,7 +193,7 @@ class _Turns:
         if step.reasoning_content:
             conversation.events.add(Event.THINKING)
         for index, (record, failed) in enumerate(_steps(step, calls, text)):
-            conversation.step(f"{key} {index}", time_ns, self._clock.at(None), record, failed=failed)
+            conversation.step(f"{key} {index}", time_ns, self._clock.at(), record, failed=failed)
 
 
 def _steps(step: _Step, calls: list[_ToolCall], text: str) -> Iterator[tuple[StepRecord, bool]]:

@@ -5,16 +5,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from spinwatch.core import json_text, wire
-from spinwatch.core.json_text import as_list, dig
+from spinwatch.core import wire
+from spinwatch.core.json_text import as_list, dig, encode
 from spinwatch.core.messages import read_message
 from spinwatch.core.segments import ASSISTANT, digest
 from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.history import History, said
-from spinwatch_collector.inputs.files.reading import File, Unreadable
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch_collector.inputs.files.source import File, Source, Unreadable
 from spinwatch_collector.inputs.files.values import Clock, counts_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 
 PROGRAM = "messages"
 _UNANSWERED_CALLS = 2
@@ -33,31 +31,32 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read)
 
 
-def read(file: File) -> Iterator[Row]:
+def read(file: File) -> Iterator[None]:
     """Several conversations in one file, as in a set for fine-tuning, are a run each."""
     loose = []
     for number, document in enumerate(file.documents(), 1):
         if isinstance(document, list) or dig(document, "messages"):
-            yield from _run(file, number, {"messages": document} if isinstance(document, list) else document)
+            _run(file, number, {"messages": document} if isinstance(document, list) else document)
+            yield
         else:
             loose.append(document)
     if loose:
-        yield from _run(file, 0, {"messages": loose})
+        _run(file, 0, {"messages": loose})
 
 
 def _is_message(value: object) -> bool:
     return isinstance(value, dict) and value.get("role") in _ROLES and ("content" in value or "tool_calls" in value)
 
 
-def _run(file: File, number: int, request: dict[str, Any]) -> Iterator[Row]:
+def _run(file: File, number: int, request: dict[str, Any]) -> None:
     with file.part(f"conversation {number or 1}"):
         turns = _turns(file, as_list(request["messages"]))
         first = next((index for index, (is_models, _) in enumerate(turns) if is_models), None)
         if first is None:
             raise ValueError("it has no message from the model")
         # Two tries at one task can open alike, and a file can be used again for another.
-        session = digest(json_text.encode([ascii(file.path.resolve()), number, turns[: first + 1]]))
-        conversation = Conversation(PROGRAM, session)
+        session = digest(encode([ascii(file.path.resolve()), number, turns[: first + 1]]))
+        conversation = Conversation(file.rows, PROGRAM, session)
         history = History(conversation, Clock(file.path), tools=request.get("tools"), system=request.get("system"))
         for is_models, messages in turns:
             if is_models:
@@ -68,20 +67,18 @@ def _run(file: File, number: int, request: dict[str, Any]) -> Iterator[Row]:
                 history.keep(*messages)
             else:
                 history.hear(messages[0])
-            yield from conversation.rows.drain()
 
 
 def _turns(file: File, messages: list[Any]) -> list[tuple[bool, list[Any]]]:
-    """Each with whether it is the model's. Items without a role belong to the reply that they are next to."""
+    """Give each turn with whether it is the model's. Items without a role belong to the reply next to them."""
     turns: list[tuple[bool, list[Any]]] = []
     for number, message in enumerate(messages, 1):
-        if not (
-            dig(message, "role") in (*_ROLES, "tool", "function") if dig(message, "role") else dig(message, "type")
-        ):
-            file.damage(None, f"message {number} has the unknown role {dig(message, 'role')!r:.40}")
+        role = dig(message, "role")
+        if not (role in (*_ROLES, "tool", "function") if role else dig(message, "type")):
+            file.damage(None, f"message {number} has the unknown role {role!r:.40}")
             continue
         is_models = read_message(message).role == ASSISTANT
-        if is_models and turns and turns[-1][0] and not (dig(message, "role") and dig(turns[-1][1][-1], "role")):
+        if is_models and turns and turns[-1][0] and not (role and dig(turns[-1][1][-1], "role")):
             turns[-1][1].append(message)
         else:
             turns.append((is_models, [message]))

@@ -6,11 +6,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,14 +17,11 @@ from spinwatch.core.call.records import StepRecord
 from spinwatch.core.json_text import as_list, dig, parsed_object
 from spinwatch.core.messages import Message, Part, read_message
 from spinwatch.core.usage import Usage, amount, count, total
-from spinwatch_collector.inputs.files.conversation import PERMISSION, Conversation, Firing, span_id
-from spinwatch_collector.inputs.files.formats.shared import add_rest, converted, usage_of, user_says
-from spinwatch_collector.inputs.files.reading import File, Observer, Unreadable
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, text_of
+from spinwatch_collector.inputs.files.conversation import Conversation, span_id
+from spinwatch_collector.inputs.files.source import File, Source, Unreadable
+from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, first_of, text_of, usage_of
 from spinwatch_collector.inputs.limits import LATEST_NS
-from spinwatch_collector.inputs.normalise.rows import Row
-from spinwatch_queries.span import Event, Said
+from spinwatch_queries.span import Event
 
 CLINE, ROO = "cline", "roo-code"
 HISTORY, EVENTS = "api_conversation_history.json", "ui_messages.json"
@@ -35,7 +31,7 @@ _ACTIONS = ("tool", "command", "use_mcp_server", "browser_action")
 _ENVIRONMENT = "<environment_details>"
 _PROJECT = re.compile(r"# Current Work(?:ing|space) Directory \((.+)\) Files")
 _MODEL = re.compile(r"^<model>(.+)</model>", re.MULTILINE)
-_RESULT = re.compile(r"\[(\w+).*?\] Result:\s*", re.DOTALL)
+_RESULT = re.compile(r"\A\[(\w+).*?\] Result:\s*", re.DOTALL)
 # Recent releases of Roo say these in JSON.
 _DENIED = re.compile(r'The user denied this operation|\{"status":"denied"')
 _FAILED = re.compile(rf'The tool execution failed|\{{"status":"error"|{_DENIED.pattern}')
@@ -60,8 +56,7 @@ class _Event(msgspec.Struct, rename="camel"):
             self.usage.cost_usd = amount(counts_of(self.about).get("cost")) or None  # It is 0 where no price is known.
 
 
-@dataclass
-class _Request:
+class _Request(NamedTuple):
     events: list[_Event]  # its own, and those up to the next request
     ts: int  # when it was answered
     provider: str
@@ -71,25 +66,25 @@ class _Request:
 
 
 def from_document(document: object, path: Path) -> Source | None:
-    first, history = parsed_object(next(iter(as_list(document)), None)), path.with_name(HISTORY)
+    first, history = first_of(document), path.with_name(HISTORY)
     if first.get("ts") and first.get("type") in ("say", "ask"):
         program = CLINE if "conversationHistoryIndex" in first or "claude-dev" in str(path.absolute()) else ROO
         return Source(path, partial(read, program), program, companions=(history,) * history.is_file())
     if first.get("role") != "user" or _ENVIRONMENT not in text_of(first.get("content")):
         return None
     if path == history and (beside := path.with_name(EVENTS)).is_file():
-        events = next(File(beside, Observer()).documents(), None)
-        if dig(next(iter(as_list(events)), None), "say"):
+        events = File(beside).document()
+        if first_of(events).get("say"):
             return from_document(events, beside)
     raise Unreadable(f"a task of Cline or Roo needs {HISTORY} and {EVENTS} side by side")
 
 
-def read(program: str, file: File, history_file: File | None = None) -> Iterator[Row]:
-    history = as_list(next(history_file.documents(), None)) if history_file else []
-    events = [event for _, event in converted(file, next(file.documents(), None), _Event, "event")]
+def read(program: str, file: File, history_file: File | None = None) -> None:
+    history = as_list(history_file.document()) if history_file else []
+    events = [event for _, event in file.parts(file.document(), _Event, "event")]
     if not events:
         return
-    conversation, requests = Conversation(program, str(events[0].ts)), dict(_requests(events, history))
+    conversation, requests = Conversation(file.rows, program, str(events[0].ts)), dict(_requests(events, history))
     opening = text_of(dig(history[0], "content") if history else [dig(event.about, "request") for event in events[:9]])
     conversation.project = found[1] if (found := _PROJECT.search(opening)) else ""
     # Some providers count the cache within the input and some beside it, which shows when it is the larger.
@@ -105,20 +100,17 @@ def read(program: str, file: File, history_file: File | None = None) -> Iterator
             dropped = sent.conversation_history_deleted_range
             _call(conversation, key, request, is_beside=request.provider in CLAUDE_APIS or request.model in beside)
         elif event.say == "user_feedback" or not index:
-            user_says(conversation, key, event.ts * MS, event.text or "")
+            conversation.user_says(key, event.ts * MS, event.text or "")
         elif event.say in ("deleted_api_reqs", "api_req_deleted"):
             conversation.events.add(Event.ROLLBACK)
             conversation.lacks(key, event.ts * MS, "calls were removed when a checkpoint was restored")
         elif event.say == "subagent_usage":
-            add_rest(conversation, key, event.ts * MS, event.usage)
+            conversation.add_rest(key, event.ts * MS, event.usage)
         elif event.say in ("condense_context", "sliding_window_truncation"):
-            conversation.compacted = True
-            conversation.keep(key, event.ts * MS, Said.SUMMARY, text_of(dig(event.context_condense, "summary")))
-            add_rest(conversation, key, event.ts * MS, Usage(cost_usd=amount(dig(event.context_condense, "cost"))))
-        yield from conversation.rows.drain()
+            conversation.summary(key, event.ts * MS, text_of(dig(event.context_condense, "summary")))
+            conversation.add_rest(key, event.ts * MS, Usage(cost_usd=amount(dig(event.context_condense, "cost"))))
     if program == ROO and sum(map(_is_reply, history)) > sum(bool(each.reply.parts) for each in requests.values()):
         conversation.lacks(conversation.session, events[-1].ts * MS, "some replies have no record of their request")
-        yield from conversation.rows.drain()
 
 
 def _is_reply(message: object) -> bool:
@@ -148,7 +140,7 @@ def _requests(events: list[_Event], history: list[Any]) -> Iterator[tuple[int, _
 
 def _call(conversation: Conversation, key: str, request: _Request, *, is_beside: bool) -> None:
     about, end_ns = request.events[0].about, request.ts * MS
-    call = conversation.begin_call(key, end_ns, request.provider, request.model)
+    call = conversation.begin_call(key, end_ns, request.provider, request.model, answered=False)
     call.start_ns, call.usage = request.events[0].ts * MS, request.events[0].usage
     if is_beside:
         call.usage.input_tokens = total(call.usage.input_tokens, _cached(call.usage) or None)
@@ -158,18 +150,16 @@ def _call(conversation: Conversation, key: str, request: _Request, *, is_beside:
         call.usage.cost_usd = None
     if call.usage.input_tokens:
         conversation.note_what_preceded(call)
-    if any(part.kind == "thinking" for part in request.reply.parts):
-        conversation.events.add(Event.THINKING)
-    conversation.extend(call, end_ns, request.reply.text)
+    thinking = any(part.kind == "thinking" for part in request.reply.parts)
+    conversation.extend(call, end_ns, request.reply.text, thinking=thinking)
     said = [part.text for part in request.answer.only("text") if not part.text.startswith(_ENVIRONMENT)]
     done_ns = max(request.events[-1].ts * MS, end_ns)
     for tool, result in _tools(request, said):
         conversation.note_tool(call, tool.id, tool.name)
         if result is not None:
-            step, step_key = StepRecord(tool.name, tool.id, tool.text, result), f"{key} {len(call.tools)}"
-            conversation.step(step_key, end_ns, done_ns, step, failed=bool(_FAILED.match(result)))
-            if _DENIED.match(result):
-                conversation.guard(step_key, done_ns, Firing(PERMISSION, "reject", result, tool.id))
+            step = StepRecord(tool.name, tool.id, tool.text, result)
+            failed, denied = bool(_FAILED.match(result)), bool(_DENIED.match(result))
+            conversation.step(f"{key} {len(call.tools)}", end_ns, done_ns, step, failed=failed, denied=denied)
     if not request.reply.parts:  # The history is missing, or was cut.
         call.heard = None
     if not call.tools:  # A step with no result makes the run say that its progress was not checked.
@@ -188,10 +178,7 @@ def _tools(request: _Request, said: list[str]) -> Iterator[tuple[Part, str | Non
         if (found := _RESULT.match(text))
     ]
     if calls := request.reply.only("call"):
-        native = [
-            part.text[found.end() if (found := _RESULT.match(part.text)) else 0 :]
-            for part in request.answer.only("result")
-        ]
+        native = [_RESULT.sub("", part.text) for part in request.answer.only("result")]
         yield from zip_longest(calls, (native or [result for _, result in written])[: len(calls)])
         return
     rest = request.reply.text

@@ -1,7 +1,6 @@
 """A session as Cline's current releases keep it, in `ID.messages.json`. With its subagents' files it is one run."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,8 @@ from spinwatch.core.messages import read_message
 from spinwatch.core.usage import amount
 from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation
 from spinwatch_collector.inputs.files.formats.cline import CLAUDE_APIS, CLINE
-from spinwatch_collector.inputs.files.formats.shared import converted, model_says, usage_of, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import MS, Milliseconds, nanoseconds, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.source import File, Source
+from spinwatch_collector.inputs.files.values import MS, Milliseconds, nanoseconds, text_of, usage_of
 from spinwatch_queries.span import Said
 
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
@@ -43,30 +39,25 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read, CLINE, companions=(manifest,) * (manifest != path and manifest.is_file()))
 
 
-def read(file: File, manifest_file: File | None = None) -> Iterator[Row]:
-    document, manifest = next(file.documents(), None), manifest_file and next(manifest_file.documents(), None)
+def read(file: File, manifest_file: File | None = None) -> None:
+    document, manifest = file.document(), manifest_file and manifest_file.document()
     own, parent = text_of(dig(document, "sessionId")), text_of(dig(document, "origin", "parentThreadId"))
-    conversation = Conversation(
-        CLINE, parent or own, parent and own, version=text_of(dig(document, "origin", "version"))
-    )
-    conversation.title, conversation.project = (
-        text_of(dig(manifest, "metadata", "title")),
-        text_of(dig(manifest, "cwd")),
-    )
+    conversation = Conversation(file.rows, CLINE, parent or own, parent and own)
+    conversation.version = text_of(dig(document, "origin", "version"))
+    conversation.title = text_of(dig(manifest, "metadata", "title"))
+    conversation.project = text_of(dig(manifest, "cwd"))
     conversation.keep(own, 0, Said.SYSTEM, text_of(dig(document, "system_prompt")))
     time_ns = forked_ns = 0
     with file.part("the time of its fork"):
         if forked := dig(manifest, "metadata", "fork", "forkedAt"):
             forked_ns = nanoseconds(msgspec.convert(forked, datetime))
-    for number, message in converted(file, dig(document, "messages"), _Message, "message"):
+    for number, message in file.parts(dig(document, "messages"), _Message, "message"):
         # A fork copies its parent's messages with their times, and those from an earlier release's task have none.
         if message.ts and (time_ns := message.ts * MS) >= forked_ns:
             with file.part(f"message {number}"):
                 _take(conversation, f"{own} {message.id}", time_ns, message)
-        yield from conversation.rows.drain()
     if time_ns and not parent and any(file.path.parent.glob("*.compaction.json")):
         conversation.lacks(own, time_ns, SUMMARY_UNLOGGED)
-        yield from conversation.rows.drain()
 
 
 def _take(conversation: Conversation, key: str, time_ns: int, given: _Message) -> None:
@@ -77,11 +68,9 @@ def _take(conversation: Conversation, key: str, time_ns: int, given: _Message) -
         call.usage = usage_of(given.metrics, _COUNTS)
         if provider not in CLAUDE_APIS:
             call.usage.cost_usd = amount(dig(given.metrics, "cost")) or None
-        conversation.note_what_preceded(call)
-        model_says(conversation, call, message)
-        conversation.end_call(call)
+        conversation.reply(call, message)
         return
     for result in message.only("result"):
         conversation.tool_result(result.id, time_ns, result.text, failed=result.failed)
     if message.text:
-        user_says(conversation, key, time_ns, _TYPED.sub("", message.text))
+        conversation.user_says(key, time_ns, _TYPED.sub("", message.text))

@@ -4,33 +4,28 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from spinwatch.core import json_text
-from spinwatch.core.json_text import dig
+from spinwatch.core.json_text import dig, encode
 from spinwatch.core.segments import digest
 from spinwatch.core.usage import count
 from spinwatch.core.wire import openai_chat
-from spinwatch_collector.inputs.files.conversation import PERMISSION, SUMMARY_UNLOGGED, Conversation, Firing, LoggedCall
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Opening, Source
+from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation, LoggedCall, RowQueue
+from spinwatch_collector.inputs.files.source import File, Opening, Source
 from spinwatch_collector.inputs.files.values import counts_of, nanoseconds, renamed, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_queries.span import Event, Said
 
 PROGRAM = "codex"
 TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
 TURN_BOUNDS = ("task_started", "task_complete", "turn_aborted")
 ERRORS = ("error", "stream_error")
-_EVENTS = (
-    *TURN_BOUNDS,
-    *ERRORS,
-    *("token_count", "user_message", "item_completed"),
-    *("thread_rolled_back", "thread_settings_applied", "thread_name_updated"),
-)
+_THREAD_EVENTS = ("thread_rolled_back", "thread_settings_applied", "thread_name_updated")
+_EVENTS = (*TURN_BOUNDS, *ERRORS, *_THREAD_EVENTS, "token_count", "user_message", "item_completed")
 # A call's id holds the running totals in this order. With any other, a stored rollout would be counted again.
 _COUNTS = {
     "input_tokens": "input_tokens",
@@ -40,11 +35,11 @@ _COUNTS = {
     "reasoning_output_tokens": "output_tokens_details.reasoning_tokens",
 }
 _OWN_MESSAGES = ("<", "# AGENTS.md")  # how those start that Codex sends as the user
-REPLAY_GAP_NS = 500_000_000  # a history is copied in one burst; no model answers that fast
-_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # UUID version 7 sorts by time
+REPLAY_GAP_NS = 500_000_000  # A history is copied in one burst, and no model answers that fast.
+_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # UUID version 7 sorts by time.
 _EXIT_CODE = re.compile(r'^(?:Process exited with code|Exit code:) (-?\d+)|"metadata": ?\{"exit_code": ?(-?\d+)', re.M)
 _DENIAL = re.compile(r".{0,200}?(?:rejected by user|rejected: blocked by policy|rejected due to unacceptable risk)")
-_SCRIPT = "Script "  # in code mode the model runs JavaScript, which calls the tools
+_SCRIPT = "Script "  # In code mode the model runs JavaScript, which calls the tools.
 
 Counts = dict[str, Any]
 
@@ -132,22 +127,13 @@ _KIND = msgspec.json.Decoder(_Kind)
 _LINE = msgspec.json.Decoder(Line, strict=False)
 
 
-def parse(data: bytes) -> Line | None:
-    kind = json_text.decode(_KIND, data)
-    if kind.type not in TYPES or (kind.type == "event_msg" and kind.payload and kind.payload.type not in _EVENTS):
-        return None
-    line = json_text.decode(_LINE, data)
-    line.time_ns = nanoseconds(line.timestamp)
-    return line
-
-
 def from_line(record: dict[str, Any], path: Path) -> Source | None:
     if record.get("type") not in TYPES or not isinstance(record.get("payload"), dict):
         return None
     opening = Opening(str(path))
     with suppress(ValueError):
         if record["type"] == "session_meta" and (meta := msgspec.convert(record["payload"], Payload)).id:
-            above = root_of(meta) or parent_of(meta)
+            above = _root(meta) or _parent(meta)
             opening = Opening(above or meta.id, bool(above), thread=meta.id, began=str(record.get("timestamp", "")))
     return Source(path, Rollouts, PROGRAM, opening, _possible_subagent_files)
 
@@ -157,45 +143,44 @@ def _possible_subagent_files(path: Path, sessions: set[str]) -> list[Path]:
     return sorted(other for other in path.parent.glob("rollout-*") if other.name > path.name)
 
 
-def root_of(meta: Payload) -> str | None:
-    """The thread at the top, which newer releases name in a subagent's rollout."""
+def _root(meta: Payload) -> str | None:
+    """Give the thread at the top, which newer releases name in a subagent's rollout."""
     return meta.session_id if dig(meta.source, "subagent") and meta.session_id != meta.id else None
 
 
-def parent_of(meta: Payload) -> str | None:
+def _parent(meta: Payload) -> str:
     subagent = dig(meta.source, "subagent")
     parent = subagent and (meta.parent_thread_id or dig(subagent, "thread_spawn", "parent_thread_id"))
-    return parent if isinstance(parent, str) else None
+    return parent if isinstance(parent, str) else ""
 
 
 class Rollouts:
-    def __init__(self) -> None:
-        self._rollouts: dict[Path, _Rollout] = {}
-        self._runs: dict[str | None, str] = {}  # by thread
+    def __init__(self, file: File) -> None:
+        self._rows, self._rollouts = file.rows, dict[Path, _Rollout]()
 
-    def __call__(self, *files: File) -> Iterator[Row]:
+    def __call__(self, *files: File) -> Iterator[None]:
         for file in files:
-            rollout = self._rollouts.get(file.path)
-            for line in file.records_with_breaks(parse):
-                if line:
-                    rollout = rollout or self._begin(file.path, line)
-                    rollout.take(line)
-                elif rollout:
-                    yield from rollout.conversation.rows.drain()
+            yield from file.feed(partial(self._take, file.path))
 
-    def _begin(self, path: Path, first: Line) -> "_Rollout":
-        run = root_of(first.payload) or self._runs.get(parent_of(first.payload))
-        rollout = self._rollouts[path] = _Rollout(first, run)
-        self._runs[rollout.thread] = rollout.conversation.session
-        return rollout
+    def _take(self, path: Path, data: bytes) -> None:
+        kind = json_text.decode(_KIND, data)
+        if kind.type not in TYPES or (kind.type == "event_msg" and kind.payload and kind.payload.type not in _EVENTS):
+            return
+        line = json_text.decode(_LINE, data)
+        line.time_ns = nanoseconds(line.timestamp)
+        if not (rollout := self._rollouts.get(path)):
+            runs = {other.thread: other.conversation.session for other in self._rollouts.values()}
+            run = _root(line.payload) or runs.get(_parent(line.payload))
+            rollout = self._rollouts[path] = _Rollout(self._rows, line, run)
+        rollout.take(line)
 
 
 class _Rollout:
-    def __init__(self, first: Line, run: str | None) -> None:
+    def __init__(self, rows: RowQueue, first: Line, run: str | None) -> None:
         meta = first.payload
         # With its first line damaged, a rollout is known by the next one, which stays the same as it grows.
-        self.thread = (first.type == "session_meta" and meta.id) or digest(json_text.encode(first))
-        self.conversation = Conversation(PROGRAM, run or self.thread, self.thread if run else "")
+        self.thread = (first.type == "session_meta" and meta.id) or digest(encode(first))
+        self.conversation = Conversation(rows, PROGRAM, run or self.thread, self.thread if run else "")
         self.conversation.version, self.conversation.project = meta.cli_version, text_of(meta.cwd)
         self.conversation.keep(self.thread, first.time_ns, Said.SYSTEM, text_of(meta.base_instructions))
         self._inheritance = Inheritance(first)
@@ -228,8 +213,7 @@ class _Rollout:
             if not (self._call and self._call.usage.counted):  # No `token_count` holds the call for the summary.
                 self.conversation.lacks(self._key(line), line.time_ns, SUMMARY_UNLOGGED)
             self._end_recorded(line)
-            self.conversation.compacted = True
-            self.conversation.keep(self._key(line), line.time_ns, Said.SUMMARY, text_of(payload.message))
+            self.conversation.summary(self._key(line), line.time_ns, text_of(payload.message))
             self.conversation.hear(line.time_ns)
 
     def _configure(self, turn: Payload) -> None:
@@ -270,7 +254,7 @@ class _Rollout:
         self._command_failed = False
         self.conversation.tool_result(call_id, line.time_ns, text, failed=failed)
         if denied:
-            self.conversation.guard(call_id, line.time_ns, Firing(PERMISSION, "reject", text, call_id))
+            self.conversation.deny(call_id, line.time_ns, text, call_id)
 
     def _event(self, line: Line) -> None:
         event = line.payload
@@ -302,8 +286,8 @@ class _Rollout:
             self._open_call(line).end_ns = line.time_ns
             self._end_call(line, text_of(event.message or dig(event.error, "message")) or "API error")
         elif event.type == "task_complete":
-            pass  # its usage may follow
-        elif self._call:  # the reply's usage never came
+            pass  # Its usage may follow.
+        elif self._call:  # The reply's usage never came.
             self._end_call(line, "The reply was interrupted.")
         else:
             self.conversation.hear(line.time_ns)
@@ -334,7 +318,7 @@ class _Rollout:
             self._end_call(line)
 
     def _open_call(self, line: Line) -> LoggedCall:
-        self._call = self._call or self.conversation.begin_call("", line.time_ns, self._provider)
+        self._call = self._call or self.conversation.begin_call("", line.time_ns, self._provider, answered=False)
         return self._call
 
     def _end_call(self, line: Line, error: str = "") -> None:
@@ -388,7 +372,7 @@ class Inheritance:
 
 
 def _result(output: object, command_failed: bool) -> tuple[str, bool, bool]:
-    """A tool's result, whether it failed, and whether it was denied.
+    """Give a tool's result, whether it failed, and whether it was denied.
 
     `command_failed` is what Codex logged of the last command, which a script's own output need not show.
     """
@@ -409,6 +393,6 @@ def _totals(info: Info) -> Counts:
 
 
 def _since(totals: Counts, earlier: Counts) -> Counts:
-    """A call's counts, where only the running totals are logged. They may have begun again from zero."""
+    """Give a call's counts where only the running totals are logged. They may have begun again from zero."""
     counts = {name: number - (earlier.get(name) or 0) for name, number in totals.items() if number is not None}
     return totals if min(counts.values(), default=0) < 0 else counts

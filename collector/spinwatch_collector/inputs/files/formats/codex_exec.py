@@ -7,17 +7,13 @@ from typing import Any
 
 import msgspec
 
-from spinwatch.core import json_text
 from spinwatch.core.call.records import StepRecord
-from spinwatch.core.json_text import as_text, dig
+from spinwatch.core.json_text import as_text, decode_as, dig, encode
 from spinwatch.core.segments import digest
-from spinwatch_collector.inputs.files.conversation import PERMISSION, Conversation, Firing, LoggedCall
+from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
 from spinwatch_collector.inputs.files.formats import codex
-from spinwatch_collector.inputs.files.formats.shared import add_rest, usage_of
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Opening, Source
-from spinwatch_collector.inputs.files.values import Clock, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.source import File, Opening, Source
+from spinwatch_collector.inputs.files.values import Clock, rest_of, text_of, usage_of
 
 PROGRAM = "codex-exec"  # Its rollout is another run, since the two have no ids in common.
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
@@ -55,41 +51,35 @@ def from_line(record: dict[str, Any], path: Path) -> Source | None:
 class Events:
     """Calls are not shown, so one is taken to begin with whatever the model does once no tool is running."""
 
-    def __init__(self) -> None:
-        self._conversation, self._chain = Conversation(PROGRAM, ""), ""
+    def __init__(self, file: File) -> None:
+        self._conversation, self._clock, self._chain = Conversation(file.rows, PROGRAM), Clock(file.path), ""
         self._call: LoggedCall | None = None
         self._running: set[str] = set()
-        self._clock: Clock | None = None
 
-    def __call__(self, file: File) -> Iterator[Row]:
-        clock = self._clock = self._clock or Clock(file.path)
-        for _ in file.records(lambda line: self._take(line, clock.at(None)) if _EVENT.search(line) else None):
-            yield from self._conversation.rows.drain()
+    def __call__(self, file: File) -> Iterator[None]:
+        yield from file.feed(lambda line: self._take(line, self._clock.at()) if _EVENT.search(line) else None)
         if self._call:
             self._conversation.end_call(self._call, final=False)
-        yield from self._conversation.rows.drain()
 
-    def _take(self, line: bytes, time_ns: int) -> _Event:
-        event = json_text.decode_as(_Event, line)
+    def _take(self, line: bytes, time_ns: int) -> None:
+        event = decode_as(_Event, line)
         # The items' ids start again in a resumed thread, so a span is known by all that led to it.
-        self._chain = digest(self._chain.encode() + json_text.encode(event))
+        self._chain = digest(self._chain.encode() + encode(event))
         if event.item:
             self._item(event.item, time_ns, is_done=event.type == "item.completed")
-            return event
+            return
         self._end_call()
-        self._running.clear()
+        conversation = self._conversation
         if event.thread_id:
-            self._conversation = Conversation(PROGRAM, event.thread_id, rows=self._conversation.rows)
+            self._conversation = Conversation(conversation.rows, PROGRAM, event.thread_id)
         elif event.type == "turn.started":
-            self._conversation.lacks(self._conversation.session, time_ns, "the last turn stated no totals")
+            conversation.lacks(conversation.session, time_ns, "the last turn stated no totals")
         elif event.type == "turn.failed":
-            call = self._conversation.begin_call(self._chain, time_ns)
-            self._conversation.end_call(call, text_of(dig(event.error, "message")) or "API error")
+            error = text_of(dig(event.error, "message")) or "API error"
+            conversation.end_call(conversation.begin_call(self._chain, time_ns), error)
         else:  # The totals are the thread's so far, so the latest replace the others.
-            stated = usage_of(event.usage, _COUNTS)
-            add_rest(self._conversation, self._conversation.session, time_ns, rest_of([stated], []))
-            self._conversation.lacks(self._conversation.session, time_ns, "")
-        return event
+            conversation.add_rest(conversation.session, time_ns, rest_of([usage_of(event.usage, _COUNTS)], []))
+            conversation.lacks(conversation.session, time_ns, "")
 
     def _item(self, item: _Item, time_ns: int, *, is_done: bool) -> None:
         if item.type in ("error", "todo_list"):  # The first is a warning, and the second stays open all the turn.
@@ -98,7 +88,6 @@ class Events:
         if item.id not in self._running:
             if self._call and self._call.tools and (is_text or not self._running):
                 self._end_call()
-                self._running.clear()  # Such a command goes on in the background.
             self._call = self._call or conversation.begin_call(self._chain, time_ns)
             if is_text:
                 conversation.extend(self._call, time_ns, item.text if item.type == "agent_message" else "")
@@ -108,16 +97,13 @@ class Events:
         if is_done:
             self._running.discard(item.id)
             # An edit shows only its files, so its id keeps it from passing for a repeat.
-            arguments = (
-                item.command or item.query or as_text(item.arguments or {"id": item.id, "changes": item.changes})
-            )
+            arguments = item.command or item.query or item.arguments or {"id": item.id, "changes": item.changes}
             result = text_of(item.aggregated_output or dig(item.error, "message") or dig(item.result, "content"))
-            step = StepRecord(item.tool or item.type, item.id, arguments, result)
-            conversation.step(self._chain, time_ns, time_ns, step, failed=item.status in ("failed", "declined"))
-            if item.status == "declined":
-                conversation.guard(self._chain, time_ns, Firing(PERMISSION, "reject", result, item.id))
+            step = StepRecord(item.tool or item.type, item.id, as_text(arguments), result)
+            failed, denied = item.status in ("failed", "declined"), item.status == "declined"
+            conversation.step(self._chain, time_ns, time_ns, step, failed=failed, denied=denied)
 
     def _end_call(self) -> None:
         if self._call:
             self._conversation.end_call(self._call)
-        self._call = None
+        self._call, self._running = None, set()  # A command that is still running goes on in the background.

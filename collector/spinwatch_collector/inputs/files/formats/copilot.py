@@ -10,15 +10,11 @@ from typing import Any
 
 import msgspec
 
-from spinwatch.core import json_text
-from spinwatch.core.json_text import as_list, dig, parsed_object
+from spinwatch.core.json_text import as_list, decode_as, dig, parsed_object
 from spinwatch.core.usage import count, total
-from spinwatch_collector.inputs.files.conversation import PERMISSION, SUMMARY_UNLOGGED, Conversation, Firing, LoggedCall
-from spinwatch_collector.inputs.files.formats.shared import add_rest, usage_of, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import MS, counts_of, nanoseconds, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation, LoggedCall
+from spinwatch_collector.inputs.files.source import File, Source
+from spinwatch_collector.inputs.files.values import MS, counts_of, nanoseconds, rest_of, text_of, usage_of
 from spinwatch_queries.span import Event, Said
 
 PROGRAM = "copilot-cli"
@@ -41,23 +37,22 @@ def from_line(record: dict[str, Any], path: Path) -> Source | None:
 
 
 class Events:
-    def __init__(self) -> None:
-        self._main, self._model = Conversation(PROGRAM, ""), ""
+    def __init__(self, file: File) -> None:
+        self._main, self._model = Conversation(file.rows, PROGRAM), ""
         self._subagents: dict[str, Conversation] = {}
         self._calls: dict[str, LoggedCall] = {}  # by agent: its latest
         self._logged: list[tuple[Conversation, LoggedCall]] = []
         self._has_stated = False  # whether it has stated totals, to which a later call adds
 
-    def __call__(self, file: File) -> Iterator[Row]:
-        for _ in file.records(self._take):
-            yield from self._main.rows.drain()
+    def __call__(self, file: File) -> Iterator[None]:
+        return file.feed(self._take)
 
-    def _take(self, line: bytes) -> _Event:
-        event = json_text.decode_as(_Event, line)
+    def _take(self, line: bytes) -> None:
+        event = decode_as(_Event, line)
         data, key, time_ns, conversation = event.data, event.id, nanoseconds(event.timestamp), self._agent(event)
         match event.type:
             case "user.message":
-                user_says(conversation, key, time_ns, text_of(data.get("content")))
+                conversation.user_says(key, time_ns, text_of(data.get("content")))
             case "assistant.turn_start":
                 conversation.hear(time_ns)
             case "session.usage_record":
@@ -69,14 +64,13 @@ class Events:
                 failed = data.get("success") is False or bool(count(dig(data, "shellExecution", "exitCode")))
                 conversation.tool_result(text_of(data.get("toolCallId")), time_ns, result, failed=failed)
             case "permission.completed" if (kind := text_of(dig(data, "result", "kind"))).startswith("denied"):
-                conversation.guard(key, time_ns, Firing(PERMISSION, "reject", kind, text_of(data.get("toolCallId"))))
+                conversation.deny(key, time_ns, kind, text_of(data.get("toolCallId")))
             case "session.compaction_complete" if data.get("success"):
                 self._compaction(conversation, key, time_ns, data)
             case kept if kept in _KEPT:
                 conversation.keep(key, time_ns, _KEPT[kept], text_of(data.get("content")))
             case _ if conversation is self._main:
                 self._about_session(event.type, time_ns, data)
-        return event
 
     def _about_session(self, kind: str, time_ns: int, data: dict[str, Any]) -> None:
         main = self._main
@@ -94,7 +88,7 @@ class Events:
         main = self._main
         if not (name := event.agent_id or text_of(event.data.get("parentToolCallId"))):
             return main
-        return self._subagents.setdefault(name, Conversation(PROGRAM, main.session, name, rows=main.rows))
+        return self._subagents.setdefault(name, Conversation(main.rows, PROGRAM, main.session, name))
 
     def _reply(self, conversation: Conversation, key: str, time_ns: int, data: dict[str, Any]) -> None:
         """One call can leave a record of its usage and several messages, and each of them writes the call again."""
@@ -104,14 +98,12 @@ class Events:
             call = conversation.begin_call(key, time_ns, model=text_of(data.get("model")) or self._model)
             self._calls[conversation.subagent], call.response_id = call, response_id
             self._logged.append((conversation, call))
-            conversation.note_what_preceded(call)
         if (usage.input_tokens or usage.output_tokens) and not call.usage.input_tokens:  # Zeros stand for no report.
             call.usage = usage
         if self._has_stated and not call.usage.input_tokens:
             self._main.lacks(self._main.session, time_ns, _UNSTATED)
-        if data.get("reasoningOpaque") or data.get("reasoningText"):
-            conversation.events.add(Event.THINKING)
-        conversation.extend(call, time_ns, text_of(data.get("content")))
+        thinking = data.get("reasoningOpaque") or data.get("reasoningText")
+        conversation.extend(call, time_ns, text_of(data.get("content")), thinking=thinking)
         for tool in as_list(data.get("toolRequests")):
             call_id, name = text_of(dig(tool, "toolCallId")), text_of(dig(tool, "name"))
             conversation.request_tool(call, call_id, name, dig(tool, "arguments"), time_ns)
@@ -120,9 +112,9 @@ class Events:
     def _compaction(self, conversation: Conversation, key: str, time_ns: int, data: dict[str, Any]) -> None:
         """The session's totals leave out the call that writes the summary."""
         used = data.get("compactionTokensUsed")
-        conversation.compacted, usage = True, usage_of(used, _COUNTS)
-        conversation.keep(key, time_ns, Said.SUMMARY, text_of(data.get("summaryContent")))
-        add_rest(conversation, key, time_ns, usage, text_of(dig(used, "model")) or self._model)
+        usage = usage_of(used, _COUNTS)
+        conversation.summary(key, time_ns, text_of(data.get("summaryContent")))
+        conversation.add_rest(key, time_ns, usage, text_of(dig(used, "model")) or self._model)
         if not usage.counted:
             conversation.lacks(key, time_ns, SUMMARY_UNLOGGED)
 
@@ -138,7 +130,7 @@ class Events:
         for model, metrics in by_model.items():
             own = [call.usage for call in calls if call.request_model == model]
             rest = rest_of([usage_of(dig(metrics, "usage"), _COUNTS)], own)
-            add_rest(self._main, f"{self._main.session} {began_ns} {model}", time_ns, rest, model)
+            self._main.add_rest(f"{self._main.session} {began_ns} {model}", time_ns, rest, model)
         stated = total(*(counts_of(dig(each, "requests")).get("count") for each in by_model.values()))
         # A process that was killed stated none, so the totals may hold fewer calls than the log.
         is_short = (stated or 0) < len(calls) and any(call.usage.input_tokens is None for call in calls)

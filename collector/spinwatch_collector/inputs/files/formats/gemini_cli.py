@@ -9,17 +9,13 @@ from typing import Any
 
 import msgspec
 
-from spinwatch.core import json_text
 from spinwatch.core.call.records import StepRecord
-from spinwatch.core.json_text import as_list
+from spinwatch.core.json_text import as_list, as_text, decode_as
 from spinwatch.core.messages import read_message
 from spinwatch.core.wire import gemini
-from spinwatch_collector.inputs.files.conversation import PERMISSION, Conversation, Firing, LoggedCall
-from spinwatch_collector.inputs.files.formats.shared import user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Opening, Source
+from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
+from spinwatch_collector.inputs.files.source import File, Opening, Source
 from spinwatch_collector.inputs.files.values import counts_of, nanoseconds, renamed
-from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_queries.span import Event
 
 PROGRAM = "gemini-cli"
@@ -75,75 +71,68 @@ def _possible_subagent_files(path: Path, sessions: set[str]) -> list[Path]:
     return sorted(inner for folder in path.parent.glob("*/") if folder.name in sessions for inner in folder.iterdir())
 
 
-def read_document(*files: File) -> Iterator[Row]:
-    for file in files:
-        chat = _Chat(file.path)
-        for document in file.documents():
-            header = json_text.parsed_object(document)
-            chat.take(header | {"messages": None})
-            for number, message in enumerate(as_list(header.get("messages")), 1):
-                with file.part(f"message {number}"):
-                    chat.take(message)
-        yield from chat.pause()
+def read_document(file: File) -> None:
+    chat = _Chat(file)
+    for document in file.documents():
+        with file.part("the session"):
+            chat.take(document)
+    chat.pause()
 
 
 class Chats:
-    def __init__(self) -> None:
+    def __init__(self, file: File) -> None:
         self._chats: dict[Path, _Chat] = {}
 
-    def __call__(self, *files: File) -> Iterator[Row]:
+    def __call__(self, *files: File) -> Iterator[None]:
         for file in files:
-            chat = self._chats.setdefault(file.path, _Chat(file.path))
-            for _ in file.records(chat.take_line):
-                yield from chat.conversation.rows.drain()
-            yield from chat.pause()
+            chat = self._chats.setdefault(file.path, _Chat(file))
+            yield from file.feed(chat.take_line)
+            chat.pause()
 
 
 class _Chat:
     """A message is written again, whole, each time that it changes."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.conversation = Conversation(PROGRAM, str(path))
+    def __init__(self, file: File) -> None:
+        self._file, self._conversation = file, Conversation(file.rows, PROGRAM, str(file.path))
         self._open: LoggedCall | None = None
         self._ended: set[str] = set()
 
-    def take_line(self, line: bytes) -> bool:
-        self.take(json_text.decode_as(object, line))
-        return True
+    def take_line(self, line: bytes) -> None:
+        self.take(decode_as(object, line))
 
     def take(self, record: Any) -> None:
         match record:
             case {"$set": dict(update)}:
                 self._describe(update)
             case {"$rewindTo": _}:
-                self.conversation.events.add(Event.ROLLBACK)
+                self._conversation.events.add(Event.ROLLBACK)
             case {"$patch": _}:
-                pass  # the history is edited, and no call is made
-            case {"sessionId": str(session)} if found := _opening(record, self._path):
-                self.conversation.session = found.session
-                self.conversation.subagent = session if found.is_subagent else ""
+                pass  # The history is edited, and no call is made.
+            case {"sessionId": str(session)} if found := _opening(record, self._file.path):
+                self._conversation.session = found.session
+                self._conversation.subagent = session if found.is_subagent else ""
                 with suppress(OSError):
-                    root = self._path.absolute().parent.parent / ".project_root"
-                    self.conversation.project = root.read_text(errors="replace").strip()
+                    root = self._file.path.absolute().parent.parent / ".project_root"
+                    self._conversation.project = root.read_text(errors="replace").strip()
                 self._describe(record)
             case _:
                 self._message(record)
 
-    def pause(self) -> Iterator[Row]:
+    def pause(self) -> None:
         if self._open:
-            self.conversation.end_call(self._open, final=False)
-        return self.conversation.rows.drain()
+            self._conversation.end_call(self._open, final=False)
 
     def _describe(self, session: dict[str, Any]) -> None:
         if isinstance(summary := session.get("summary"), str):
-            self.conversation.title = summary
-        for message in as_list(session.get("messages")):
-            self._message(message)
+            self._conversation.title = summary
+        for number, message in enumerate(as_list(session.get("messages")), 1):
+            with self._file.part(f"message {number}"):
+                self._message(message)
 
     def _message(self, given: object) -> None:
         message = msgspec.convert(given, _Message, strict=False)
-        conversation, key = self.conversation, f"{self.conversation.session} {message.id}"
+        conversation, key = self._conversation, f"{self._conversation.session} {message.id}"
         if key in self._ended:
             return
         time_ns, text = nanoseconds(message.timestamp), read_message(message.content).text
@@ -151,14 +140,12 @@ class _Chat:
             self._ended.add(key)
             conversation.hear(time_ns)
             if text.strip() and not text.startswith("<session_context>"):
-                user_says(conversation, key, time_ns, text)
-        elif message.type == "gemini" and (message.model or message.tokens):  # else the program made it up
+                conversation.user_says(key, time_ns, text)
+        elif message.type == "gemini" and (message.model or message.tokens):  # Otherwise the program wrote it.
             call = self._open if self._open and self._open.key == key else self._begin(key, time_ns)
-            conversation.extend(call, time_ns, text)
+            conversation.extend(call, time_ns, text, thinking=message.thoughts)
             call.request_model = message.model
             call.usage = gemini.read_usage(renamed(counts_of(message.tokens), _COUNTS))
-            if message.thoughts:
-                conversation.events.add(Event.THINKING)
             for tool in message.tool_calls or ():
                 conversation.note_tool(call, tool.id, tool.name)
                 if tool.result is not None:
@@ -166,17 +153,15 @@ class _Chat:
 
     def _begin(self, key: str, time_ns: int) -> LoggedCall:
         if self._open:
-            self.conversation.end_call(self._open)
+            self._conversation.end_call(self._open)
             self._ended.add(self._open.key)
-        self._open = self.conversation.begin_call(key, time_ns, gemini.PROVIDER)
-        self.conversation.note_what_preceded(self._open)
+        self._open = self._conversation.begin_call(key, time_ns, gemini.PROVIDER)
         return self._open
 
     def _step(self, key: str, call: _ToolCall, start_ns: int) -> None:
         result = read_message(call.result).readable
         failed = call.status != "success" or (call.name == "run_shell_command" and bool(_FAILED.search(result)))
         end_ns = nanoseconds(call.timestamp) if call.timestamp else start_ns
-        step = StepRecord(call.name, call.id, json_text.as_text(call.args), result)
-        self.conversation.step(key, start_ns, end_ns, step, failed=failed)
-        if call.status != "success" and _DENIAL.search(result[:200]):
-            self.conversation.guard(key, end_ns, Firing(PERMISSION, "reject", result, call.id))
+        step = StepRecord(call.name, call.id, as_text(call.args), result)
+        denied = call.status != "success" and bool(_DENIAL.search(result[:200]))
+        self._conversation.step(key, start_ns, end_ns, step, failed=failed, denied=denied)

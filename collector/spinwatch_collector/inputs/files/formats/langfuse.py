@@ -6,18 +6,14 @@ An observation becomes the span that Langfuse's SDK sends, and the dialects read
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-from spinwatch.core import json_text
-from spinwatch.core.json_text import as_list, as_text, parsed_object
-from spinwatch_collector.inputs.files.formats.shared import converted
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch.core.json_text import as_list, as_text, decode_as, parsed_object
+from spinwatch_collector.inputs.files.source import File, Source
 from spinwatch_collector.inputs.files.values import counts_of, nanoseconds
 from spinwatch_collector.inputs.normalise.calls import Described
 from spinwatch_collector.inputs.normalise.rows import Row
@@ -71,8 +67,10 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read_documents) if _is_known(document) else None
 
 
-def read_lines(file: File) -> Iterator[Row]:
-    return _rows(file, file.records(partial(json_text.decode_as, object)))
+def read_lines(file: File) -> Iterator[Row | None]:
+    documents: list[object] = []
+    yield from file.feed(lambda line: documents.append(decode_as(object, line)))
+    yield from _rows(file, documents)
 
 
 def read_documents(file: File) -> Iterator[Row]:
@@ -98,7 +96,7 @@ def _observations(document: object) -> Iterator[dict[str, Any]]:
 
 def _rows(file: File, documents: Iterable[object]) -> Iterator[Row]:
     given = [observation for document in documents for observation in _observations(document)]
-    observations = [observation for _, observation in converted(file, given, _Observation, "observation")]
+    observations = [observation for _, observation in file.parts(given, _Observation, "observation")]
     parents = {(each.trace_id, each.id): each.parent_observation_id for each in observations}
     around_calls: set[tuple[str, str]] = set()
     for call in (each for each in observations if each.type == "GENERATION"):

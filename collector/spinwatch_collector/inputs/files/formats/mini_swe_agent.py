@@ -1,14 +1,12 @@
 """A mini-swe-agent trajectory as one run. Version 1 acts through a block of code in its text, version 2 by tools."""
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from spinwatch.core import json_text
 from spinwatch.core.call.records import StepRecord
-from spinwatch.core.json_text import as_list, dig
+from spinwatch.core.json_text import as_list, dig, encode, parsed_object
 from spinwatch.core.messages import read_message
 from spinwatch.core.reply import Reply
 from spinwatch.core.segments import digest
@@ -17,10 +15,8 @@ from spinwatch.core.wire import openai_chat, openai_responses
 from spinwatch_collector.inputs import limits
 from spinwatch_collector.inputs.files.conversation import Conversation, Firing
 from spinwatch_collector.inputs.files.history import History, said
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch_collector.inputs.files.source import File, Source
 from spinwatch_collector.inputs.files.values import Clock, counts_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 
 PROGRAM = "mini-swe-agent"
 FORMAT_GUARD = "action format"
@@ -33,21 +29,20 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read, PROGRAM) if known else None
 
 
-def read(file: File) -> Iterator[Row]:
+def read(file: File) -> None:
     for document in file.documents():
         messages = as_list(dig(document, "messages"))
         history = _history(file, document, messages)
         actions: list[str] | None = None  # of a reply that called no tool
         for number, message in enumerate(messages, 1):
             with file.part(f"message {number}"):
-                actions = _take(history, json_text.parsed_object(message), actions)
-            yield from history.conversation.rows.drain()
+                actions = _take(history, parsed_object(message), actions)
 
 
 def _history(file: File, document: Any, messages: list[Any]) -> History:
     config, first = dig(document, "info", "config"), next(filter(_response, messages), None)
     identity = [dig(_response(first), "id") or ascii(file.path.resolve()), dig(document, "instance_id"), _moment(first)]
-    conversation = Conversation(PROGRAM, digest(json_text.encode(identity)))
+    conversation = Conversation(file.rows, PROGRAM, digest(encode(identity)))
     conversation.version = text_of(dig(document, "info", "mini_version"))
     conversation.title = text_of(dig(document, "instance_id"))
     conversation.project = text_of(dig(config, "environment", "cwd"))
@@ -57,7 +52,7 @@ def _history(file: File, document: Any, messages: list[Any]) -> History:
 
 
 def _take(history: History, message: dict[str, Any], actions: list[str] | None) -> list[str] | None:
-    extra, moment = json_text.parsed_object(message.get("extra")), _moment(message)
+    extra, moment = parsed_object(message.get("extra")), _moment(message)
     sent = {key: value for key, value in message.items() if key != "extra"}
     if message.get("role") == "assistant" or message.get("object") == "response":
         items = as_list(message.get("output")) or [sent]
@@ -65,7 +60,7 @@ def _take(history: History, message: dict[str, Any], actions: list[str] | None) 
         history.keep(*items)
         return None if answer.calls else _ACTION.findall(answer.text)
     interrupt = extra.get("interrupt_type")
-    if interrupt == "FormatError" and _response(message):  # the reply is billed, and left out of the history
+    if interrupt == "FormatError" and _response(message):  # The reply is billed, and left out of the history.
         history.call(_answer(message, []), moment)
     if interrupt == "FormatError" or (actions is not None and not interrupt and message.get("role") == "user"):
         history.keep(sent)

@@ -15,12 +15,9 @@ from spinwatch.core.call.records import StepRecord
 from spinwatch.core.json_text import as_list, as_text, dig, parsed_object
 from spinwatch.core.usage import Usage, count, total
 from spinwatch.core.wire import anthropic
-from spinwatch_collector.inputs.files.conversation import PERMISSION, Conversation, Firing, LoggedCall
-from spinwatch_collector.inputs.files.formats.shared import add_rest, user_says
-from spinwatch_collector.inputs.files.reading import File, Unreadable
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
+from spinwatch_collector.inputs.files.source import File, Source, Unreadable
 from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, renamed, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_queries.span import Event
 
 PROGRAM = "opencode"
@@ -108,7 +105,7 @@ def from_bytes(head: bytes, path: Path) -> Source | None:
         return Source(path, Database, PROGRAM) if _versions(database) else None
 
 
-def read_export(file: File) -> Iterator[Row]:
+def read_export(file: File) -> None:
     for document in file.documents():
         with file.part("the session"):
             session = msgspec.convert(dig(document, "info"), _Session, strict=False)
@@ -116,16 +113,16 @@ def read_export(file: File) -> Iterator[Row]:
                 parsed_object(given["info"]) | {"content": given.get("parts", [])} if dig(given, "info") else given
                 for given in as_list(document.get("messages"))
             ]
-            yield from _read_session(file, session, session.parent or session.id, messages)
+            _read_session(file, session, session.parent or session.id, messages)
 
 
 class Database:
-    """Reads the sessions that have changed since it last did. It opens no table but theirs."""
+    """This reads the sessions that have changed since it last did. It opens no table but theirs."""
 
-    def __init__(self) -> None:
+    def __init__(self, file: File) -> None:
         self._updated: dict[str, object] = {}
 
-    def __call__(self, file: File) -> Iterator[Row]:
+    def __call__(self, file: File) -> Iterator[None]:
         with _connect(file.path) as database:
             versions, runs = _versions(database), dict[str, str]()
             sessions = {
@@ -140,7 +137,8 @@ class Database:
                 runs[id_] = runs.get(parent := row.get("parent_id") or "", parent) or id_
                 if updated.get(id_) != self._updated.get(id_):
                     with file.part(f"session {id_}"):
-                        yield from _read_session(file, _session(row), runs[id_], _messages(database, versions, id_))
+                        _read_session(file, _session(row), runs[id_], _messages(database, versions, id_))
+                    yield
             self._updated = updated
         file.observer.advance(file.path.stat().st_size)
 
@@ -156,7 +154,7 @@ def _connect(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _versions(database: sqlite3.Connection) -> list[str]:
-    """The tables of sessions that it has. Their `slug` tells them from another program's."""
+    """List the tables of sessions that it has. Their `slug` tells them from another program's."""
     query = "SELECT 1 FROM pragma_table_info(?), pragma_table_info(?) AS its WHERE its.name = 'slug'"
     return [table for table, messages in _TABLES.items() if database.execute(query, (messages, table)).fetchone()]
 
@@ -181,8 +179,9 @@ def _messages(database: sqlite3.Connection, versions: list[str], session: str) -
             yield message | {"type": dict(row).get("type")}
 
 
-def _read_session(file: File, session: _Session, run: str, messages: Iterable[object]) -> Iterator[Row]:
-    conversation = Conversation(PROGRAM, run, "" if run == session.id else session.id, version=session.version)
+def _read_session(file: File, session: _Session, run: str, messages: Iterable[object]) -> None:
+    conversation = Conversation(file.rows, PROGRAM, run, "" if run == session.id else session.id)
+    conversation.version = session.version
     conversation.project = session.directory or text_of(dig(session.location, "directory"))
     conversation.title = "" if (title := session.title or "").startswith("New session - ") else title
     calls: list[LoggedCall] = []
@@ -196,12 +195,10 @@ def _read_session(file: File, session: _Session, run: str, messages: Iterable[ob
                 calls += _reply(conversation, message, created * MS)
             elif role == "user":
                 said = [part.text for part in message.content if part.type == "text" and not part.synthetic]
-                user_says(conversation, message.id, created * MS, message.text or "\n".join(said))
-        yield from conversation.rows.drain()
+                conversation.user_says(message.id, created * MS, message.text or "\n".join(said))
     if calls:  # The totals name no model, so that of the last call is a guess.
         rest, last = rest_of([_usage(session.tokens)], [call.usage for call in calls]), calls[-1]
-        add_rest(conversation, session.id, last.end_ns, rest, last.request_model, last.provider, estimated=True)
-        yield from conversation.rows.drain()
+        conversation.add_rest(session.id, last.end_ns, rest, last.request_model or "", last.provider, estimated=True)
 
 
 def _reply(conversation: Conversation, message: _Message, start_ns: int) -> Iterator[LoggedCall]:
@@ -213,7 +210,6 @@ def _reply(conversation: Conversation, message: _Message, start_ns: int) -> Iter
         provider, model = (text_of(dig(message.model, name)) for name in ("providerID", "id"))
         call = conversation.begin_call(message.id, end_ns, message.provider_id or provider, message.model_id or model)
         call.start_ns, call.usage, call.finish_reason = start_ns, usage, message.finish or None
-        conversation.note_what_preceded(call)
         for part in message.content:
             if part.type == "text":
                 conversation.extend(call, end_ns, part.text)
@@ -234,15 +230,13 @@ def _step(conversation: Conversation, call: LoggedCall, part: _Part, state: _Sta
     conversation.note_tool(call, call_id, name)
     if state.status not in ("completed", "error"):
         return
-    key = f"{call.key} {call_id}"
     result = text_of(dig(state.error, "message") or state.error or state.output or state.content)
     failed = state.status == "error" or dig(state.metadata, "exit") not in (None, 0, "0")
     times = state.time.start or part.time.created, state.time.end or part.time.completed
     start_ns, end_ns = (max(call.end_ns, (time or 0) * MS) for time in times)
-    conversation.step(key, start_ns, end_ns, StepRecord(name, call_id, as_text(state.input), result), failed=failed)
-    is_denied = dig(state.error, "type") == "permission.rejected" or result.removeprefix("Error: ").startswith(_DENIALS)
-    if state.status == "error" and is_denied:
-        conversation.guard(key, end_ns, Firing(PERMISSION, "reject", result, call_id))
+    refused = dig(state.error, "type") == "permission.rejected" or result.removeprefix("Error: ").startswith(_DENIALS)
+    step, denied = StepRecord(name, call_id, as_text(state.input), result), refused and state.status == "error"
+    conversation.step(f"{call.key} {call_id}", start_ns, end_ns, step, failed=failed, denied=denied)
 
 
 def _usage(given: object) -> Usage:

@@ -1,23 +1,19 @@
 """An OpenHands trajectory, which is a list of actions and observations, as one run."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from spinwatch.core.json_text import as_list, dig, parsed_object
+from spinwatch.core.json_text import dig, parsed_object
 from spinwatch.core.messages import read_message
 from spinwatch.core.segments import digest
 from spinwatch.core.usage import Usage, count, total
 from spinwatch.core.wire import openai_chat
 from spinwatch_collector.inputs.files.conversation import Conversation
-from spinwatch_collector.inputs.files.formats.shared import add_rest, converted, model_says, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import Clock, counts_of, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.source import File, Source
+from spinwatch_collector.inputs.files.values import Clock, counts_of, first_of, rest_of, text_of
 from spinwatch_queries.span import Said
 
 PROGRAM = "openhands"
@@ -42,14 +38,14 @@ class _Event(msgspec.Struct):
 
 
 def from_document(document: object, path: Path) -> Source | None:
-    first = parsed_object(next(iter(as_list(document)), None))
+    first = first_of(document)
     return Source(path, read, PROGRAM) if first.keys() >= {"id", "source", "action", "args"} else None
 
 
-def read(file: File) -> Iterator[Row]:
-    events = [event for _, event in converted(file, next(file.documents(), None), _Event, "event")]
+def read(file: File) -> None:
+    events = [event for _, event in file.parts(file.document(), _Event, "event")]
     first = next((event.timestamp for event in events if event.timestamp), None)
-    conversation = Conversation(PROGRAM, digest(ascii(first or file.path.resolve()).encode()))
+    conversation = Conversation(file.rows, PROGRAM, digest(ascii(first or file.path.resolve()).encode()))
     clock, opening = Clock(file.path, first), next((event.totals for event in events if event.totals), {})
     # Older releases of LiteLLM leave Claude's cache writes out of the prompt's count, which the first call shows.
     prompt, _, read, written = (count(opening.get(name)) or 0 for name in TOTALS)
@@ -57,7 +53,6 @@ def read(file: File) -> Iterator[Row]:
     for event in events:
         with file.part(f"event {event.id}"):
             trajectory.take(event, clock.at(event.timestamp))
-        yield from conversation.rows.drain()
 
 
 class _Trajectory:
@@ -78,10 +73,9 @@ class _Trajectory:
         elif event.action == "system":
             conversation.keep(key, time_ns, Said.SYSTEM, text)
         elif event.action == "condensation":
-            conversation.compacted = True
-            conversation.keep(key, time_ns, Said.SUMMARY, text_of(dig(event.args, "summary")))
+            conversation.summary(key, time_ns, text_of(dig(event.args, "summary")))
         elif event.action == "message" and event.source == "user":
-            user_says(conversation, key, time_ns, text)
+            conversation.user_says(key, time_ns, text)
         elif event.action and event.source == "agent" and (response or event.action == "message"):
             self._call(key, time_ns, parsed_object(response), event.totals, text if event.action == "message" else "")
 
@@ -92,25 +86,22 @@ class _Trajectory:
         self._responses.add(response_id or key)
         conversation, self._model = self._conversation, text_of(response.get("model")) or self._model
         call = conversation.begin_call(key, time_ns, model=self._model)
-        grown = self._usage(
-            {name: (count(totals.get(name)) or 0) - (count(self._totals.get(name)) or 0) for name in TOTALS}
-        )
-        call.usage, call.response_id, self._totals = grown, response_id, totals or self._totals
+        call.usage = grown = self._growth(totals)
+        call.response_id, self._totals = response_id, totals or self._totals
         if own := counts_of(response.get("usage")):
             if self._adds_writes:
                 own |= {"prompt_tokens": total(own.get("prompt_tokens"), own.get("cache_creation_input_tokens"))}
             call.usage = openai_chat.read_usage(own | {"total_tokens": None})
             # The totals may also hold a condenser's call, or one whose reply was not kept.
-            add_rest(conversation, key, call.start_ns, rest_of([grown], [call.usage]), self._model)
-        conversation.note_what_preceded(call)
-        choice = next(iter(as_list(response.get("choices"))), None)
-        call.finish_reason = text_of(dig(choice, "finish_reason")) or None
-        model_says(conversation, call, read_message(dig(choice, "message") or text))
-        conversation.end_call(call)
+            conversation.add_rest(key, call.start_ns, rest_of([grown], [call.usage]), self._model)
+        choice = first_of(response.get("choices"))
+        call.finish_reason = text_of(choice.get("finish_reason")) or None
+        conversation.reply(call, read_message(choice.get("message") or text))
 
-    def _usage(self, counts: dict[str, int]) -> Usage:
-        prompt, output, read, written = counts.values()
-        if min(counts.values()) < 0 or not prompt:
+    def _growth(self, totals: dict[str, Any]) -> Usage:
+        counts = [(count(totals.get(name)) or 0) - (count(self._totals.get(name)) or 0) for name in TOTALS]
+        prompt, output, read, written = counts
+        if min(counts) < 0 or not prompt:
             return Usage()
         prompt += written if self._adds_writes else 0
         return Usage(input_tokens=prompt, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written)

@@ -10,14 +10,11 @@ import msgspec
 from spinwatch.core.json_text import as_list, dig, parsed_object
 from spinwatch.core.messages import read_message
 from spinwatch.core.usage import count
-from spinwatch_collector.inputs.files.conversation import PERMISSION, Conversation, Firing, LoggedCall
+from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
 from spinwatch_collector.inputs.files.formats.openhands import PROGRAM, TOTALS
-from spinwatch_collector.inputs.files.formats.shared import add_rest, usage_of, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import Clock, nanoseconds, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
-from spinwatch_queries.span import Event, Said
+from spinwatch_collector.inputs.files.source import File, Source
+from spinwatch_collector.inputs.files.values import Clock, nanoseconds, text_of, usage_of
+from spinwatch_queries.span import Said
 
 _SUBAGENTS = "subagents"
 
@@ -51,16 +48,17 @@ def from_document(document: object, path: Path) -> Source | None:
     return Source(path, read, PROGRAM, companions=tuple(events))
 
 
-def read(state_file: File, *event_files: File) -> Iterator[Row]:
-    state, clock = next(state_file.documents(), None), Clock(state_file.path)
+def read(state_file: File, *event_files: File) -> None:
+    state, clock = state_file.document(), Clock(state_file.path)
     own, above = text_of(dig(state, "id")).replace("-", ""), state_file.path.absolute().parent.parent
-    conversation = Conversation(PROGRAM, *((above.parent.name, own) if above.name == _SUBAGENTS else (own, "")))
+    session, subagent = (above.parent.name, own) if above.name == _SUBAGENTS else (own, "")
+    conversation = Conversation(state_file.rows, PROGRAM, session, subagent)
     conversation.project = text_of(dig(state, "workspace", "working_dir"))
     used = {text_of(dig(counts, "response_id")): counts for counts in _usages(state, state_file.path)}
     call: LoggedCall | None = None
     for file in event_files:
         with file.part("the event"):
-            event = msgspec.convert(next(file.documents(), None), _Event, strict=False)
+            event = msgspec.convert(file.document(), _Event, strict=False)
             time_ns, response_id = clock.at(event.timestamp), event.llm_response_id or event.id
             if event.source != "agent" or event.kind not in ("ActionEvent", "MessageEvent"):
                 _hear(conversation, event, time_ns)
@@ -70,13 +68,10 @@ def read(state_file: File, *event_files: File) -> Iterator[Row]:
                     model = text_of(dig(counts, "model") or dig(state, "agent", "llm", "model"))
                     call = conversation.begin_call(response_id, time_ns, model=model)
                     call.usage, call.response_id = usage_of(counts, TOTALS), response_id
-                    conversation.note_what_preceded(call)
                 _say(conversation, call, event, time_ns)
-        yield from conversation.rows.drain()
     for response_id, counts in used.items():  # the calls of a condenser or a subagent, or for the title
         with state_file.part("token_usages"):
-            add_rest(conversation, response_id, clock.at(None), usage_of(counts, TOTALS), text_of(dig(counts, "model")))
-    yield from conversation.rows.drain()
+            conversation.add_rest(response_id, clock.at(), usage_of(counts, TOTALS), text_of(dig(counts, "model")))
 
 
 def _usages(state: object, path: Path) -> Iterator[object]:
@@ -88,9 +83,8 @@ def _usages(state: object, path: Path) -> Iterator[object]:
 
 
 def _say(conversation: Conversation, call: LoggedCall, event: _Event, time_ns: int) -> None:
-    conversation.extend(call, time_ns, read_message(event.llm_message).text or text_of(event.thought))
-    if event.reasoning_content:
-        conversation.events.add(Event.THINKING)
+    text = read_message(event.llm_message).text or text_of(event.thought)
+    conversation.extend(call, time_ns, text, thinking=event.reasoning_content)
     if tool := parsed_object(event.tool_call):
         conversation.request_tool(call, event.tool_call_id, text_of(tool.get("name")), tool.get("arguments"), time_ns)
     conversation.end_call(call, final=False)
@@ -102,11 +96,10 @@ def _hear(conversation: Conversation, event: _Event, time_ns: int) -> None:
         failed = bool(refusal or dig(seen, "is_error") or count(dig(seen, "exit_code")))
         conversation.tool_result(event.tool_call_id, time_ns, refusal or text_of(dig(seen, "content")), failed=failed)
         if event.kind == "UserRejectObservation":
-            conversation.guard(event.id, time_ns, Firing(PERMISSION, "reject", refusal, event.tool_call_id))
+            conversation.deny(event.id, time_ns, refusal, event.tool_call_id)
     elif event.kind == "MessageEvent":
-        user_says(conversation, event.id, time_ns, read_message(event.llm_message).text)
+        conversation.user_says(event.id, time_ns, read_message(event.llm_message).text)
     elif event.kind == "SystemPromptEvent":
         conversation.keep(event.id, time_ns, Said.SYSTEM, text_of(event.system_prompt))
     elif event.kind == "Condensation":
-        conversation.compacted = True
-        conversation.keep(event.id, time_ns, Said.SUMMARY, text_of(event.summary))
+        conversation.summary(event.id, time_ns, text_of(event.summary))

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from spinwatch.core import json_text
-from spinwatch_collector.inputs.files.reading import RECORD_BYTES, File, Unreadable, whole_line
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch.core.json_text import encode
+from spinwatch_collector.inputs.files.source import RECORD_BYTES, File, Source, Unreadable
 from spinwatch_collector.inputs.normalise.calls import Described
 from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.inputs.normalise.spans import rows_of
@@ -21,10 +20,6 @@ _SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics"}
 _PROTOBUF = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12].*?[\x00-\x08\x10\x12]", re.DOTALL)
 _FRAME_BYTES = 4  # the OpenTelemetry Collector's file exporter puts a length before each request
 _AGENTS_LOG_SCOPES = (b"codex_otel.log_only", b"com.anthropic.claude_code.events")
-AGENTS_LOGS = (
-    "it holds a coding agent's OTLP logs, which are not read; "
-    "give the agent's own sessions instead, in ~/.codex/sessions or ~/.claude/projects"
-)
 
 
 def from_bytes(head: bytes, path: Path) -> Source | None:
@@ -33,7 +28,10 @@ def from_bytes(head: bytes, path: Path) -> Source | None:
     # Other logs hold no run and surprise nobody. A transcript can quote these names, so the first bytes count too.
     may_be_logs = (read or b'"resourceLogs"' in head[:40]) and b"resourceSpans" not in head
     if may_be_logs and any(scope in head for scope in _AGENTS_LOG_SCOPES):
-        raise Unreadable(AGENTS_LOGS)
+        raise Unreadable(
+            "it holds a coding agent's OTLP logs, which are not read; "
+            "give the agent's own sessions instead, in ~/.codex/sessions or ~/.claude/projects"
+        )
     return Source(path, read) if read else None
 
 
@@ -46,13 +44,13 @@ def starts_json(head: bytes) -> bool:
 
 
 def read_lines(file: File) -> Iterator[Row]:
-    return _rows(file, lambda line: decode_json(whole_line(line)), file.lines())
+    return _rows(file, decode_json, file.lines())
 
 
 def read_documents(file: File) -> Iterator[Row]:
-    """Each is a request or an array of them."""
+    """Each document is a request or an array of them."""
     requests = (request for given in file.documents() for request in (given if isinstance(given, list) else [given]))
-    return _rows(file, decode_json, ((None, json_text.encode(request)) for request in requests))
+    return _rows(file, decode_json, ((None, encode(request)) for request in requests))
 
 
 def read_protobuf(file: File) -> Iterator[Row]:

@@ -12,11 +12,8 @@ from spinwatch.core.json_text import as_list, dig, parsed_object
 from spinwatch.core.usage import Usage, amount
 from spinwatch.core.wire import anthropic
 from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation
-from spinwatch_collector.inputs.files.formats.shared import add_rest, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
+from spinwatch_collector.inputs.files.source import File, Source
 from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, nanoseconds, renamed, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_queries.span import Event, Said
 
 PROGRAM = "pi"
@@ -72,28 +69,27 @@ def from_line(record: dict[str, Any], path: Path) -> Source | None:
 
 
 class Entries:
-    def __init__(self) -> None:
-        self._conversation = Conversation(PROGRAM, "")
+    def __init__(self, file: File) -> None:
+        self._conversation = Conversation(file.rows, PROGRAM)
         self._began_ns, self._entries = 0, 0
         self._latest: str | None = None  # the id of the latest entry
         self._provider = self._model = ""  # of the latest reply
 
-    def __call__(self, file: File) -> Iterator[Row]:
-        for _ in file.records(self._take):
-            yield from self._conversation.rows.drain()
+    def __call__(self, file: File) -> Iterator[None]:
+        return file.feed(self._take)
 
-    def _take(self, line: bytes) -> _Entry:
+    def _take(self, line: bytes) -> None:
         entry, conversation = json_text.decode(_ENTRY, line), self._conversation
         self._entries += 1
         time_ns, key = nanoseconds(entry.timestamp), f"{conversation.session} {entry.id or self._entries}"
         if entry.type == "session":
             conversation.session, conversation.project, self._began_ns = entry.id or "", entry.cwd or "", time_ns
-            return entry
+            return
         if self._latest and entry.parent_id != self._latest:  # The entries are a tree, and the user has gone back.
             conversation.events.add(Event.ROLLBACK)
         self._latest = entry.id
         if time_ns < self._began_ns:
-            return entry  # A fork copies its parent's entries, with their times.
+            return  # A fork copies its parent's entries, with their times.
         if entry.message:
             self._message(key, time_ns, entry.message)
         elif entry.type == "session_info":
@@ -106,15 +102,8 @@ class Entries:
             if not entry.usage:
                 conversation.lacks(key, time_ns, SUMMARY_UNLOGGED)
         if entry.usage:
-            add_rest(
-                conversation,
-                key,
-                time_ns,
-                _usage(entry.usage),
-                entry.model or self._model,
-                entry.provider or self._provider,
-            )
-        return entry
+            model, provider = entry.model or self._model, entry.provider or self._provider
+            conversation.add_rest(key, time_ns, _usage(entry.usage), model, provider)
 
     def _message(self, key: str, time_ns: int, message: _Message) -> None:
         conversation = self._conversation
@@ -124,33 +113,31 @@ class Entries:
             if message.usage:  # The tool called a model, and does not say which.
                 rest = _usage(message.usage)
                 rest.cost_usd = amount(dig(message.usage, "cost", "total")) or None
-                add_rest(conversation, key, time_ns, rest)
+                conversation.add_rest(key, time_ns, rest)
         elif message.role == "system":
             parts = [message.content, *parsed_object(message.sections).values()]
             conversation.keep(key, time_ns, Said.SYSTEM, text_of(parts).strip())
         elif message.role == "assistant":
             self._reply(key, time_ns, message)
         else:  # Other roles, such as a command that the user ran, are sent as the user's.
-            user_says(conversation, key, time_ns, text_of(message.content) if message.role == "user" else "")
+            conversation.user_says(key, time_ns, text_of(message.content) if message.role == "user" else "")
 
     def _reply(self, key: str, time_ns: int, message: _Message) -> None:
         conversation, usage = self._conversation, _usage(message.usage)
         self._provider, self._model = message.provider or "", message.model or ""
-        call = conversation.begin_call(key, time_ns, message.provider, message.model)
+        answered = bool(usage.input_tokens or usage.output_tokens)  # Zeros stand for a request that got no reply.
+        call = conversation.begin_call(key, time_ns, message.provider, message.model, answered=answered)
         call.start_ns = min((message.timestamp or 0) * MS or call.start_ns, time_ns)
         call.response_id, call.finish_reason = message.response_id, _FINISH_REASONS.get(message.stop_reason or "")
         failed = message.stop_reason in ("error", "aborted")
-        if usage.input_tokens or usage.output_tokens:  # Zeros stand for a request that got no reply.
+        if answered:
             call.usage, call.usage_partial = usage, failed
-            conversation.note_what_preceded(call)
         for block in map(parsed_object, as_list(message.content)):
             if block.get("type") == "toolCall":
                 call_id, name = text_of(block.get("id")), text_of(block.get("name"))
                 conversation.request_tool(call, call_id, name, block.get("arguments"), time_ns)
-            elif block.get("type") == "thinking":
-                conversation.events.add(Event.THINKING)
             else:
-                conversation.extend(call, time_ns, text_of(block.get("text")))
+                conversation.extend(call, time_ns, text_of(block.get("text")), thinking=block.get("type") == "thinking")
         conversation.end_call(call, (message.error_message or "API error") if failed else "")
 
 

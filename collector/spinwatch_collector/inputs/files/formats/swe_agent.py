@@ -1,6 +1,5 @@
 """A SWE-agent trajectory as one run. It has each action with its result, but only totals for the usage."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,8 @@ from spinwatch.core.json_text import as_list, dig, encode, parsed_object
 from spinwatch.core.segments import digest
 from spinwatch.core.usage import Usage
 from spinwatch_collector.inputs.files.conversation import Conversation
-from spinwatch_collector.inputs.files.formats.shared import add_rest, converted, user_says
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Source
-from spinwatch_collector.inputs.files.values import Clock, rest_of, text_of
-from spinwatch_collector.inputs.normalise.rows import Row
+from spinwatch_collector.inputs.files.source import File, Source
+from spinwatch_collector.inputs.files.values import Clock, first_of, rest_of, text_of
 from spinwatch_queries.span import Said
 
 PROGRAM = "swe-agent"
@@ -38,30 +34,28 @@ class _Totals(msgspec.Struct):
 
 
 def from_document(document: object, path: Path) -> Source | None:
-    first = parsed_object(next(iter(as_list(dig(document, "trajectory"))), None))
+    first = first_of(dig(document, "trajectory"))
     return Source(path, read, PROGRAM) if first.keys() >= {"action", "observation", "response", "thought"} else None
 
 
-def read(file: File) -> Iterator[Row]:
+def read(file: File) -> None:
     for document in file.documents():
         steps, clock = as_list(dig(document, "trajectory")), Clock(file.path)
         session = digest(encode([ascii(file.path.resolve()), dig(steps and steps[0], "response")]))
-        conversation, config = Conversation(PROGRAM, session), parsed_object(dig(document, "replay_config"))
+        conversation, config = Conversation(file.rows, PROGRAM, session), parsed_object(dig(document, "replay_config"))
         conversation.version = text_of(dig(document, "info", "swe_agent_version"))
         conversation.title = text_of(dig(config, "problem_statement", "id")) or file.path.name.partition(".traj")[0]
         model = text_of(dig(config, "agent", "model", "name"))
-        _open(conversation, as_list(dig(document, "history")), clock.at(None))
-        for number, step in converted(file, steps, _Step, "step"):
+        _open(conversation, as_list(dig(document, "history")), clock.at())
+        for number, step in file.parts(steps, _Step, "step"):
             if not (step.thought or "").startswith(_GAVE_UP):
                 _act(conversation, f"{session} {number}", step, model, clock)
-            yield from conversation.rows.drain()
         with file.part("model_stats"):
             totals = msgspec.convert(dig(document, "info", "model_stats") or {}, _Totals, strict=False)
             rest = rest_of([Usage(input_tokens=totals.tokens_sent, output_tokens=totals.tokens_received)], [])
             # The program counts the tokens itself, and knows nothing of the cache. Its cost is the better figure.
             rest.cost_usd = totals.instance_cost or None
-            add_rest(conversation, session, clock.at(None), rest, model, estimated=True)
-        yield from conversation.rows.drain()
+            conversation.add_rest(session, clock.at(), rest, model, estimated=True)
 
 
 def _open(conversation: Conversation, history: list[Any], time_ns: int) -> None:
@@ -69,18 +63,16 @@ def _open(conversation: Conversation, history: list[Any], time_ns: int) -> None:
     for number, message in enumerate(history):
         key, text = f"{conversation.session} {number}", text_of(dig(message, "content"))
         if dig(message, "role") != "system" and not dig(message, "is_demo"):
-            user_says(conversation, key, time_ns, text)
+            conversation.user_says(key, time_ns, text)
             return
         conversation.keep(key, time_ns, Said.CONTEXT if dig(message, "is_demo") else Said.SYSTEM, text)
 
 
 def _act(conversation: Conversation, key: str, step: _Step, model: str, clock: Clock) -> None:
     conversation.project = conversation.project or text_of(parsed_object(step.state).get("working_dir"))
-    call = conversation.begin_call(key, clock.at(None), model=model)
-    conversation.note_what_preceded(call)
+    call = conversation.begin_call(key, clock.at(), model=model)
     conversation.extend(call, call.end_ns, step.thought or "")
     if action := step.action.strip():
         conversation.note_tool(call, key, "bash")  # The program's own tools are commands too.
-        record = StepRecord("bash", key, action, step.observation or "")
-        conversation.step(key, call.end_ns, clock.at(None), record, failed=False)
+        conversation.step(key, call.end_ns, clock.at(), StepRecord("bash", key, action, step.observation))
     conversation.end_call(call)

@@ -35,7 +35,7 @@ _TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PermissionRequest")
 
 
 def denial(line: Line, tool_call_id: str, result: str) -> Firing | None:
-    """The refusal that a failed tool result stands for, if it does."""
+    """Give the refusal that a failed tool result stands for, if any."""
     if hook := _HOOK_DENIAL.match(result):
         return Firing(hook["hook"] or f"PreToolUse:{hook['tool']}", "reject", result, tool_call_id)
     kind = line.tool_denial_kind

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from spinwatch.core import json_text
+from spinwatch.core.json_text import decode_as, encode, parsed_object
 from spinwatch.core.usage import total
 from spinwatch_collector.inputs.files.formats.claude_code.requests import REQUEST_LINES, RequestLine
 from spinwatch_collector.inputs.files.values import counts_of, nanoseconds
@@ -127,7 +128,7 @@ class Line(msgspec.Struct, rename="camel"):
         """The subagent whose result this line delivers."""
         try:
             return json_text.decode(_OUTCOME, self.tool_use_result).agent_id
-        except ValueError:  # other tools' outcomes have any shape
+        except ValueError:  # Other tools' outcomes have any shape.
             return None
 
 
@@ -143,32 +144,24 @@ class Note(msgspec.Struct, rename="camel"):
 class _Kind(msgspec.Struct):
     type: str = ""
     data: msgspec.Raw = msgspec.Raw(b"{}")
-    hook_name: Any = msgspec.field(name="hookName", default=None)
-
-
-class _Relay(msgspec.Struct, rename="camel"):
-    message: dict[str, Any]
-    agent_id: str | None = None
 
 
 class _Progress(msgspec.Struct, rename="camel"):
-    data: _Relay
-    timestamp: datetime
-    session_id: str = ""
-    forked_from: _Fork | None = None
-    version: str | None = None
-    parent_tool_use_id: str = msgspec.field(name="parentToolUseID", default="")
+    type: str = ""
+    hook_name: Any = None
+    message: Any = None
+    agent_id: str | None = None
 
 
 class _Notice(Line):
-    """System lines and attachments, where `message` can be anything."""
+    """A system line, an attachment or a line of progress, where `message` can be anything."""
 
     message: Message = msgspec.field(name="_", default_factory=Message)
+    parent_tool_use_id: str | None = msgspec.field(name="parentToolUseID", default=None)
 
 
 _KIND = msgspec.json.Decoder(_Kind)
 _OUTCOME = msgspec.json.Decoder(_ToolOutcome)
-_PROGRESS = msgspec.json.Decoder(_Progress)
 _LINE = msgspec.json.Decoder(Line, strict=False)
 _NOTICE = msgspec.json.Decoder(_Notice, strict=False)
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
@@ -182,27 +175,24 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
 
 
 def parse(data: bytes) -> Line | Note | RequestLine | None:
-    line: Line | Note | RequestLine
     kind = json_text.decode(_KIND, data)
-    if decoder := _DECODERS.get(kind.type):
-        line = json_text.decode(decoder, data)
-    elif kind.type != "progress":
+    if not (decoder := _DECODERS.get(kind.type)) and kind.type != "progress":
         return None
-    elif (progress := json_text.decode(_KIND, kind.data)).type in ("agent_progress", "skill_progress"):
-        line = _relayed(json_text.decode(_PROGRESS, data))
-    elif progress.hook_name == RESUME_HOOK:  # later releases log it as an attachment
-        line = msgspec.structs.replace(json_text.decode(_NOTICE, data), attachment=Hook(hook_name=RESUME_HOOK))
-    else:
-        return None
+    line = json_text.decode(decoder, data) if decoder else _progress(data, decode_as(_Progress, bytes(kind.data)))
     if isinstance(line, Line):
         line.time_ns = nanoseconds(line.timestamp)
     return line
 
 
-def _relayed(progress: _Progress) -> Line:
-    """Some releases log a subagent's messages inside its parent's `progress` lines."""
-    line = json_text.decode(_LINE, json_text.encode({"timestamp": progress.timestamp} | progress.data.message))
-    line.session_id, line.forked_from, line.version = progress.session_id, progress.forked_from, progress.version
-    line.is_sidechain, line.relayed_by = True, progress.parent_tool_use_id
-    line.agent_id = progress.data.agent_id or progress.parent_tool_use_id
+def _progress(data: bytes, progress: _Progress) -> Line | None:
+    """Some releases log a resume, and a subagent's messages, inside `progress` lines."""
+    if progress.hook_name == RESUME_HOOK:
+        return msgspec.structs.replace(json_text.decode(_NOTICE, data), attachment=Hook(hook_name=RESUME_HOOK))
+    if progress.type not in ("agent_progress", "skill_progress"):
+        return None
+    outer = json_text.decode(_NOTICE, data)
+    line = json_text.decode(_LINE, encode({"timestamp": outer.timestamp} | parsed_object(progress.message)))
+    line.session_id, line.forked_from, line.version = outer.session_id, outer.forked_from, outer.version
+    line.is_sidechain, line.relayed_by = True, outer.parent_tool_use_id or ""
+    line.agent_id = progress.agent_id or line.relayed_by
     return line

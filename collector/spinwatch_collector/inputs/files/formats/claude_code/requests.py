@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from spinwatch.core import json_text
+from spinwatch.core.json_text import encode, parsed_object
 from spinwatch.core.prompt import Prompt, Request, SegmentCache, lifetime
 from spinwatch.core.wire import anthropic
 
@@ -60,7 +60,7 @@ class Requests:
         self._reply: tuple[object, list[Any]] = None, []
 
     def said(self, line: bytes) -> None:
-        """A line of the user or the model."""
+        """Hold a line of the user or the model, in case a request names it."""
         self._unhashed.append(line)
         self._unhashed_bytes += len(line)
         while self._unhashed_bytes > UNHASHED_BYTES:
@@ -89,15 +89,15 @@ class Requests:
 
     def _hash_what_was_said(self) -> None:
         for line in self._unhashed:
-            record = json_text.parsed_object(line)
-            role, given = record.get("type"), json_text.parsed_object(record.get("message"))
+            record = parsed_object(line)
+            role, given = record.get("type"), parsed_object(record.get("message"))
             content = given.get("content")
-            if role == "assistant" and isinstance(content, list):  # each block has a line of its own
+            if role == "assistant" and isinstance(content, list):  # Each block has a line of its own.
                 content = [*self._reply[1], *content] if given.get("id") == self._reply[0] else content
                 self._reply = given.get("id"), content
             for form in [content, [{"type": "text", "text": content}]] if isinstance(content, str) else [content]:
                 message = {"role": role, "content": form}
-                self._remember(hashlib.sha256(_sorted(message)).hexdigest(), Raw(json_text.encode(message)))
+                self._remember(hashlib.sha256(_sorted(message)).hexdigest(), Raw(encode(message)))
         self._unhashed, self._unhashed_bytes = deque(), 0
 
     def _request(self, line: RequestLine) -> Request | None:
@@ -106,9 +106,9 @@ class Requests:
         kept = base.messages[: line.keep] if base else ()
         added = [self._messages.get(hash_) or _stand_in(hash_) for hash_ in line.tail]
         if not shape or len(kept) != line.keep:
-            return None  # part of a prompt would pass for an edited one
+            return None  # Part of a prompt would pass for an edited one.
         try:
-            request = anthropic.read_request(json_text.encode({"max_tokens": 0} | line.params | {"messages": []}), "")
+            request = anthropic.read_request(encode({"max_tokens": 0} | line.params | {"messages": []}), "")
         except ValueError:
             return None
         request.messages, request.system, request.tools = [*kept, *added], shape.system, shape.tools
@@ -118,8 +118,8 @@ class Requests:
 
 
 def _stand_in(hash_: str) -> Raw:
-    """For a message whose line is damaged: it stays the same from call to call, as the message did."""
-    return Raw(json_text.encode({"role": "user", "content": f"[message {hash_[:12]}, which the transcript lacks]"}))
+    """Stand in for a message whose line is damaged. This stays the same from call to call, as the message did."""
+    return Raw(encode({"role": "user", "content": f"[message {hash_[:12]}, which the transcript lacks]"}))
 
 
 def _keep(latest: dict[str, Value], key: str, value: Value) -> None:

@@ -1,6 +1,7 @@
 """What `claude -p --output-format stream-json` prints, as the same run as that session's transcript."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
@@ -9,20 +10,16 @@ from typing import Any
 
 import msgspec
 
-from spinwatch.core import json_text
-from spinwatch.core.json_text import as_list
+from spinwatch.core.json_text import as_list, decode_as, dig
 from spinwatch.core.usage import Usage, count
 from spinwatch_collector.inputs.files.formats.claude_code import totals
 from spinwatch_collector.inputs.files.formats.claude_code.lines import Line, Message
 from spinwatch_collector.inputs.files.formats.claude_code.thread import Thread
 from spinwatch_collector.inputs.files.formats.claude_code.transcript import PROGRAM, Transcript
-from spinwatch_collector.inputs.files.reading import File
-from spinwatch_collector.inputs.files.source import Opening, Source
+from spinwatch_collector.inputs.files.source import File, Opening, Source
 from spinwatch_collector.inputs.files.values import Clock, counts_of
-from spinwatch_collector.inputs.normalise.rows import Row
 
 _TYPES = ("system", "user", "assistant", "result", "stream_event")
-_ANY = msgspec.json.Decoder()
 _Totals = dict[str, dict[str, Any]] | None
 
 
@@ -44,7 +41,7 @@ class _Event(msgspec.Struct):
     model_usage_since_last_result: _Totals = None
 
     def __post_init__(self) -> None:
-        counts_of({"all": self.model_usage, "since": self.model_usage_since_last_result})  # refuses a damaged line
+        counts_of({"all": self.model_usage, "since": self.model_usage_since_last_result})  # This refuses a bad line.
 
 
 def from_line(record: dict[str, Any], path: Path) -> Source | None:
@@ -59,40 +56,37 @@ def from_document(document: object, path: Path) -> Source | None:
 
 
 class Stream:
-    def __init__(self) -> None:
-        self._runs: dict[str, _Streamed] = {}
+    def __init__(self, file: File) -> None:
+        self._runs = defaultdict[str, _Streamed](lambda: _Streamed(file))
 
-    def __call__(self, file: File) -> Iterator[Row]:
-        return self.read(file, file.records(lambda line: _event(json_text.decode(_ANY, line))))
+    def __call__(self, file: File) -> Iterator[None]:
+        yield from file.feed(lambda line: self.take(decode_as(object, line)))
+        self.pause()
 
-    def read(self, file: File, events: Iterator[_Event]) -> Iterator[Row]:
-        for event in events:
-            if not (run := self._runs.get(event.session_id)):
-                run = self._runs[event.session_id] = _Streamed(Clock(file.path))
-            run.take(event)
-            yield from run.session.rows.drain()
+    def take(self, record: object) -> None:
+        if dig(record, "type") in _TYPES:
+            event = msgspec.convert(record, _Event, strict=False)
+            self._runs[event.session_id].take(event)
+
+    def pause(self) -> None:
         for run in self._runs.values():
-            yield from run.session.pause(run.latest_ns)
+            run.session.pause(run.latest_ns)
 
 
-def read_array(file: File) -> Iterator[Row]:
+def read_array(file: File) -> None:
     """`--output-format json --verbose` prints the same events as one array."""
-    events = []
+    stream = Stream(file)
     for number, record in enumerate(chain.from_iterable(map(as_list, file.documents())), 1):
         with file.part(f"event {number}"):
-            events.append(_event(record))
-    return Stream().read(file, filter(None, events))
-
-
-def _event(record: object) -> _Event | None:
-    return msgspec.convert(record, _Event, strict=False) if json_text.dig(record, "type") in _TYPES else None
+            stream.take(record)
+    stream.pause()
 
 
 class _Streamed:
-    def __init__(self, clock: Clock) -> None:
-        self.session = Transcript(open_calls=sys.maxsize)  # their output is known only at the end
+    def __init__(self, file: File) -> None:
+        self.session = Transcript(file, open_calls=sys.maxsize)  # Their output is known only at the end.
         self.latest_ns = 0
-        self._clock, self._cwd, self._version = clock, "", ""
+        self._clock, self._cwd, self._version = Clock(file.path), "", ""
         self._threads: dict[str | None, Thread] = {}  # by the tool call that started each
 
     def take(self, event: _Event) -> None:
@@ -126,18 +120,18 @@ class _Streamed:
             time_ns=self.latest_ns,
         )
         self.session.take(line)
-        self._threads[parent] = self.session.threads[event.session_id, subagent or ""]
+        self._threads[parent] = self.session.thread(event.session_id, subagent or "")
 
     def _finish_reply(self, event: _Event) -> None:
         """`--include-partial-messages` adds the provider's own last event, which has the true count."""
         thread = self._threads.get(event.parent_tool_use_id)
-        output = count(json_text.dig(event.event, "usage", "output_tokens"))
+        output = count(dig(event.event, "usage", "output_tokens"))
         if thread and output is not None and (call := thread.latest):
             call.usage.output_tokens = output
             thread.count(call, call.usage, final=True)
 
     def _settle(self, result: _Event) -> None:
-        """Shares the output that the result states among the calls that have a placeholder, by their replies' size."""
+        """Share the output that the result states among the calls that have a placeholder, by their replies' size."""
         if (since := result.model_usage_since_last_result) is not None:
             self.session.state(self.session.stated + totals.stated(since))
         else:

@@ -18,7 +18,7 @@ NO_MODEL = "<synthetic>"  # a message that Claude Code wrote itself
 LOCAL_OUTPUT = "<local-command-"  # what a slash command printed, logged as if the user had said it
 SKILL = "Base directory for this skill"
 EXIT = "<command-name>/exit<"
-OPEN_CALLS = 8  # one call is written on several lines, which those of other calls can separate
+OPEN_CALLS = 8  # One call is written on several lines, which those of other calls can separate.
 COMPACTIONS = ("compact_boundary", "microcompact_boundary")
 
 
@@ -52,11 +52,6 @@ class Thread:
         elif line.subtype in COMPACTIONS:
             conversation.compacted = True
 
-    def pause(self) -> None:
-        """The file has no more lines for now."""
-        for call in self.calls.values():
-            self.conversation.end_call(call, final=False)
-
     def count(self, call: LoggedCall, usage: Usage, *, final: bool) -> None:
         self.cache_ttl = usage.cache_ttl_seconds = usage.cache_ttl_seconds or self.cache_ttl
         self.logged[call.key] = call.request_model or "", usage, call.start_ns
@@ -80,7 +75,6 @@ class Thread:
         if not (call := self.calls.get(key)):
             call = self.calls[key] = conversation.begin_call(key, line.time_ns, "anthropic", message.model)
             call.response_id, self._fallbacks = message.id, []
-            conversation.note_what_preceded(call)
             if prompt := self.requests.prompt(line.request_ref or ""):
                 conversation.note_prompt(call, prompt)
             if len(self.calls) > self.open_calls:
@@ -116,7 +110,7 @@ class Thread:
 
     def _failure(self, line: Line, error: str) -> None:
         model = self.latest.request_model if self.latest else None
-        call = self.conversation.begin_call(line.key, line.time_ns, "anthropic", model)
+        call = self.conversation.begin_call(line.key, line.time_ns, "anthropic", model, answered=False)
         self.conversation.extend(call, line.time_ns)
         self.conversation.end_call(call, error or "API error")
 

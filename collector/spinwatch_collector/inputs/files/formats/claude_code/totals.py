@@ -32,7 +32,7 @@ def stated(model_usage: Mapping[str, dict[str, Any]]) -> list[tuple[str, Usage]]
 
 
 def unlogged(totals: Calls, logged: Calls) -> dict[str, Usage]:
-    """By model. Empty if the two cannot be matched, because a call would then count twice."""
+    """Give each model's rest, or none if the two cannot be matched, because a call would then count twice."""
     by_model: dict[str, tuple[list[Usage], list[Usage]]] = {}
     for model, usage in totals:
         by_model.setdefault(model, ([], []))[0].append(usage)
