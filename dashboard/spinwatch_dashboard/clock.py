@@ -21,7 +21,7 @@ def local(time_ns: int) -> datetime:
 
 
 def when(time_ns: int) -> str:
-    """Today 14:05, 3 Mar 14:05, or 3 Mar 2024."""
+    """Say "Today 14:05", "3 Mar 14:05" or "3 Mar 2024"."""
     moment, today = local(time_ns), local(now_ns())
     if moment.date() == today.date():
         return f"Today {moment:%H:%M}"

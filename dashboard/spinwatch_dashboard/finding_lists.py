@@ -1,88 +1,66 @@
-"""The lists that the pages about one kind of finding share."""
+"""What the pages about one kind of finding share: its waste, its causes, its worst runs, and its blind spots."""
 
 from collections.abc import Sequence
 
 import msgspec
 import polars as pl
 
-from spinwatch_dashboard import clock, url, words
+from spinwatch_dashboard import words
 from spinwatch_dashboard.filters import View
-from spinwatch_dashboard.markup import show, tag
-from spinwatch_dashboard.widgets import aside, bar, link, section, show_more, table
+from spinwatch_dashboard.ui import Content, aside, bar, empty, link, notice, section, show, table, tag, with_code
 from spinwatch_queries import units
 from spinwatch_queries.reads import waste
-from spinwatch_queries.reads.findings import Group, InRun
-
-WASTE_HEADERS = ["Wasted spend", "Time", "Tokens"]
-LISTED, MOST_FIXES = 5, 500
+from spinwatch_queries.reads.findings import TOLD, BlindAgent, Group, InRun
 
 
-def total(groups: Sequence[Group]) -> waste.Waste:
-    return waste.total(pl.DataFrame(msgspec.to_builtins(groups), infer_schema_length=None))
+def waste_stats(groups: Sequence[Group], blind: Sequence[BlindAgent] = ()) -> list[tuple[str, Content, Content]]:
+    """With runs that could not be checked at all, a sum is a lower bound, and a sum of nothing is unknown."""
+    total = waste.total(pl.DataFrame(msgspec.to_builtins(groups), infer_schema_length=None))
+    if any(agent.unchecked_runs for agent in blind):
+        total = msgspec.structs.replace(total, usd_partial=True, seconds_partial=True, tokens=total.tokens or None)
+    return words.waste_stats(total)
 
 
 def causes(header: str, kind: str, groups: Sequence[Group]) -> None:
+    def row(group: Group) -> list[Content]:
+        cause = words.run_link(words.cause(group.key), group.worst_run_id, cause=group.key)
+        name = [cause, aside("Beyond your control") if group.beyond_control else None]
+        share = bar({kind: group.weight}, most)
+        return [name, share, f"{group.findings:,}", f"{group.runs:,}", *words.waste_cells(group)]
+
     most = max(group.weight for group in groups)
-    rows = (
-        [
-            [
-                words.run_link(words.cause(group.key), group.worst_run_id, cause=group.key),
-                aside("Beyond your control") if group.beyond_control else None,
-            ],
-            bar({kind: group.weight}, most),
-            f"{group.findings:,}",
-            f"{group.runs:,}",
-            *words.waste_cells(group),
-        ]
-        for group in groups
-    )
-    table([header, "", "Count", "Runs", *WASTE_HEADERS], rows, numeric=range(2, 7))
+    table([header, "", "Count", "Runs", *words.WASTE_HEADERS], map(row, groups), numeric=range(2, 7))
 
 
 def worst_runs(listed: Sequence[InRun], kind: str, noun: str) -> None:
+    def row(run: InRun) -> list[Content]:
+        title = words.run_title(run, turn=run.first_turn or None)
+        sentence = tag("div", words.of_group(run.findings, run.summary))
+        return [[title, sentence, words.run_details(run, words.alert_link(kind, run))], *words.waste_cells(run)]
+
     section("Worst runs", "each opens at its evidence")
-    rows = (
-        [
-            [
-                words.run_link(tag("b", words.run_name(run)), run.run_id, turn=run.first_turn or None),
-                tag("div", words.of_group(run.findings, run.summary)),
-                aside(
-                    words.run_origin(run),
-                    clock.when(run.start_ns),
-                    words.alert_link(kind, run.agent, run.run_id),
-                ),
-            ],
-            *words.waste_cells(run),
-        ]
-        for run in listed
-    )
-    table(["Run", *WASTE_HEADERS], rows, numeric=range(1, 4))
-    show(link(f"All runs with a {noun}", url.to("runs", finding=kind, sort="waste")))
+    table(["Run", *words.WASTE_HEADERS], map(row, listed), numeric=range(1, 4))
+    show(link(f"All runs with a {noun}", "runs", finding=kind, sort="waste"))
 
 
-def fixes(view: View, found: Sequence[tuple[Group, InRun]], limit: int) -> None:
-    """List each change with the findings that it would cure, and link to those past `limit`."""
-    with_versions = {entry.agent for entry in view.agents if entry.versions > 1}
-    rows = (
-        [
-            [
-                words.kind_badge(example.kind),
-                tag("b", words.agent(example.agent)),
-                tag("div", words.with_code(example.fix)),
-                aside(
-                    link(units.count(group.runs, "run"), url.to("runs", fix=group.key, sort="waste")),
-                    f"last seen {clock.when(group.last_ns).replace('Today', 'today')}",
-                    words.run_link("Evidence", example.run_id, turn=example.first_turn or None),
-                    link("Compare versions", url.to("compare", agent=example.agent))
-                    if example.agent in with_versions
-                    else None,
-                    words.alert_link(example.kind, example.agent, example.run_id),
-                ),
-            ],
-            *words.waste_cells(group),
-        ]
-        for group, example in found[:limit]
-    )
-    table(["Fix", *WASTE_HEADERS], rows, numeric=range(1, 4))
-    if limit < min(len(found), MOST_FIXES):
-        show_more("fixes", limit, most=MOST_FIXES)
+def nothing_found(view: View, blind: Sequence[BlindAgent], all_clear: str) -> None:
+    """Draw the empty state, which claims no more than was checked."""
+    checked = view.runs - sum(agent.unchecked_runs for agent in blind)
+    if not blind:
+        empty(all_clear, f"None found in {units.count(view.runs, 'run')}.")
+    elif checked > 0:
+        empty("None found where it could be checked", f"That is {checked:,} of {units.count(view.runs, 'run')}.")
+    else:
+        empty("No run could be checked")
+
+
+def not_checked(view: View, blind: Sequence[BlindAgent]) -> None:
+    def line(agent: BlindAgent) -> Content:
+        name = words.run_link(words.agent(agent.agent), agent.example_run_id)
+        return aside([name, f", {units.count(agent.runs, 'run')}"], with_code(" ".join(agent.sentences)))
+
+    if runs := sum(agent.runs for agent in blind):
+        summary = tag("summary", tag("b", f"{runs:,} of {units.count(view.runs, 'run')} could not be fully checked."))
+        others = aside(f"and {units.count(len(blind) - TOLD, 'other agent')}") if len(blind) > TOLD else None
+        unfolded = "" if any(agent.unchecked_runs for agent in blind) else None
+        notice(tag("details", summary, map(line, blind[:TOLD]), others, id="blind", open=unfolded))

@@ -3,8 +3,7 @@
 import streamlit as st
 
 from spinwatch_dashboard import context
-from spinwatch_dashboard.markup import Content, show, tag
-from spinwatch_dashboard.widgets import badge
+from spinwatch_dashboard.ui import Content, badge, show, tag
 from spinwatch_queries.reads.guards import Firing
 from spinwatch_queries.span import Span
 from spinwatch_queries.store.marks import Mark, marks_of, set_mark
@@ -19,7 +18,7 @@ _ICONS: dict[Mark, str] = {"right": ":material/check:", "wrong": ":material/clos
 def offer_marks(guards: list[Span], place: str = "") -> None:
     """Draw those of a run's guard spans that objected or edited, each with its mark."""
     fired = [guard for guard in guards if guard.verdict in MARKABLE][:MOST_LISTED]
-    marks = marks_of(context.current().store, [fired[0].run_id]) if fired else {}
+    marks = marks_of(context.current.store, [fired[0].run_id]) if fired else {}
     for guard in fired:
         markable(sentence(guard), guard, marks.get((guard.run_id, guard.span_id), ""), place)
 
@@ -27,7 +26,7 @@ def offer_marks(guards: list[Span], place: str = "") -> None:
 def markable(description: Content, firing: Span | Firing, mark: Mark, place: str = "") -> None:
     """Buttons keep no value of their own, so only a click on this firing can change its mark."""
     key = f"firing_{firing.run_id}_{firing.span_id}{place}"
-    marked = context.current().store, firing.run_id, firing.span_id, firing.subject
+    marked = context.current.store, firing.run_id, firing.span_id, firing.subject
     with st.container(horizontal=True, vertical_alignment="center", wrap=False, gap="xsmall", key=key):
         show(description)
         for choice, icon in _ICONS.items():

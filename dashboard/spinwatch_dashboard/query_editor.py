@@ -6,18 +6,13 @@ from typing import Any
 
 import streamlit as st
 
-from spinwatch_dashboard.markup import tag
-from spinwatch_dashboard.widgets import notice
+from spinwatch_dashboard.ui import tag, warning
 from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.user_sql.mistakes import QueryError
 
-_MONOSPACE = '<style>.st-key-query textarea { font-family: "Source Code Pro", monospace; font-size: 0.87rem; }</style>'
-
 
 def edit(query: str, height: int, **options: Any) -> str:
-    st.html(_MONOSPACE)
-    with st.container(key="query"):
-        return str(st.text_area("Query", query, height=height, label_visibility="collapsed", **options))
+    return str(st.container(key="query").text_area("Query", query, height, label_visibility="collapsed", **options))
 
 
 @contextmanager
@@ -34,4 +29,4 @@ def showing_mistakes(query: str) -> Iterator[None]:
             text = query.split("\n")[line - 1].replace("\t", " ")
             start = max(0, column - 50)
             pointer = tag("pre", f"{text[start : start + 80]}\n{' ' * (column - 1 - start)}^")
-        notice(str(error), pointer, tone="warn")
+        warning(str(error), pointer)

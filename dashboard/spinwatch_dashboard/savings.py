@@ -1,44 +1,54 @@
-"""What-if results for a page, and the plan."""
+"""What a change would save, by a replay, and what the changes that the user made did save."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from spinwatch_dashboard import clock, context, proofs, url, words
+from spinwatch_dashboard import clock, context, url, words
 from spinwatch_dashboard.filters import View
-from spinwatch_dashboard.markup import Content, show, tag
-from spinwatch_dashboard.widgets import aside, dotted, link, section, table
-from spinwatch_queries import units
+from spinwatch_dashboard.ui import Content, aside, badge, dotted, link, section, show, table, tag, with_code
+from spinwatch_queries import applied, units
+from spinwatch_queries.applied import Applied, proof
 from spinwatch_queries.reads.scope import ReadScope, last_analysis
 from spinwatch_queries.summary import RunSummary, weight
 from spinwatch_queries.what_if import Replays, replay_batch
 from spinwatch_queries.what_if import words as said
 from spinwatch_queries.what_if.changes import NO_CHANGE, Changes, Result
 from spinwatch_queries.what_if.choice import Chosen, choose
-from spinwatch_queries.what_if.plan import Advice, Plan, search, worth
+from spinwatch_queries.what_if.plan import Advice, Plan, search
 
 TOP, SAMPLE_SPANS = 3, 50_000
-KEPT, FRESH_SECONDS, SETTLED_SECONDS = 16, 60, 600
+KEPT, FRESH_SECONDS, SETTLED_SECONDS = 16, 60, 600  # A live page reloads with every span, so results are kept.
 _FIXED = Changes(fix_cache=True), "the cache fixed", "writes cost extra, and no fix to a prompt cures every cause"
 _KEPT = Changes(cache_ttl="1h"), "an hour's cache", "the hour's writes cost more, and a longer pause still loses it"
+_PROVED = {
+    "saved": ("Saved", "new"),
+    "dearer": ("Cost more", "waste"),
+    "no_effect": ("Not in effect", "waste"),
+    "unclear": ("No saving yet", "other"),
+    "too_early": ("Too early", "other"),
+    "unlike": ("Cannot say", "other"),
+}
 
 
-class Replayed(msgspec.Struct, frozen=True):
-    total: Result
-    plan: Plan | None  # if no change was named
+class Replayed(NamedTuple):
+    plan: Plan  # of a change that was named, only the total
     runs_left_out: int
     analysed_us: int
     made_ns: int
 
     @property
     def extent(self) -> str:
-        runs, left_out = self.total.runs, self.runs_left_out
+        runs, left_out = self.plan.total.runs, self.runs_left_out
         return f"the latest {runs:,} of {runs + left_out:,} runs" if left_out else units.count(runs, "run")
 
 
 def replayed(view: View, most_spans: int, changes: Changes = NO_CHANGE) -> Replayed:
-    """Kept until a run changes. A sample of a large store is kept for a minute, however often a page reloads."""
+    """The result is kept until a run changes. A sample of a large store is kept for a minute even then."""
     kept: dict[object, Replayed] = st.session_state.setdefault("replayed", {})
     key = msgspec.structs.replace(view.scope, since_ns=0), url.get("time"), most_spans, changes
     analysed_us = last_analysis(view.store)
@@ -46,65 +56,67 @@ def replayed(view: View, most_spans: int, changes: Changes = NO_CHANGE) -> Repla
         age = (clock.now_ns() - known.made_ns) / 1e9
         if age < (SETTLED_SECONDS if known.analysed_us == analysed_us else FRESH_SECONDS * bool(known.runs_left_out)):
             return known
-    chosen, slot = choose(view.store, view.scope, context.current().analysis, most_spans), st.empty()
-
-    def progress(done: int, runs: int) -> None:
-        if done:
-            slot.progress(done / runs, f"Replaying {units.count(runs, 'run')}")
-
-    replays = _replays(chosen)
-    replays.progress = progress
-    try:
-        plan = search(replays) if changes == NO_CHANGE else None
-        total = plan.total if plan else replays.predict(changes)
-    finally:
-        slot.empty()
-    kept[key] = made = Replayed(total, plan, chosen.runs_left_out, analysed_us, clock.now_ns())
+    chosen = choose(view.store, view.scope, context.current.analysis, most_spans)
+    kept[key] = made = Replayed(_replay(chosen, changes, st.empty()), chosen.runs_left_out, analysed_us, clock.now_ns())
     if len(kept) > KEPT:
         del kept[next(iter(kept))]
     return made
 
 
+@st.cache_resource(max_entries=KEPT, ttl=SETTLED_SECONDS, show_spinner=False, hash_funcs={Changes: repr})
+def _replayed_run(agent: str, run_id: str, analysed_us: int, changes: Changes) -> Plan:
+    chosen = choose(context.current.store, ReadScope(agent=agent), context.current.analysis, run_id=run_id)
+    return _replay(chosen, changes)
+
+
+def _replay(chosen: Chosen, changes: Changes, progress_bar: DeltaGenerator | None = None) -> Plan:
+    def progress(done: int, runs: int) -> None:
+        if done and progress_bar:
+            progress_bar.progress(done / runs, f"Replaying {units.count(runs, 'run')}")
+
+    replays = Replays(chosen, partial(replay_batch, context.current.store, context.current.prices))
+    replays.progress = progress
+    try:
+        return search(replays) if changes == NO_CHANGE else Plan([], replays.predict(changes))
+    finally:
+        if progress_bar:
+            progress_bar.empty()
+
+
 def saving(result: Result) -> Content:
-    """A range, from the cautious figure, where both ends are savings."""
-    unit, high, low = next(
-        measure
-        for measure in (
-            (units.usd, result.saving_usd or 0, result.saving_low_usd or 0),
-            (units.seconds, result.saving_seconds, result.saving_low_seconds),
-            (lambda tokens: f"{units.tokens(tokens)} tokens", result.saving_tokens or 0.1, result.saving_low_tokens),
-        )
-        if measure[1]
-    )
-    return words.amount(lambda _: said.between(low if low > 0 else abs(high), abs(high), unit), 1, estimated=True)
+    """Show a range, from the cautious figure, where both ends are savings."""
+
+    def between(high: float, low: float, unit: Callable[[float], str]) -> Content:
+        return words.amount(lambda _: said.between(low if low > 0 else abs(high), abs(high), unit), 1, estimated=True)
+
+    if result.saving_usd:
+        return between(result.saving_usd, result.saving_low_usd or 0, units.usd)
+    if result.saving_seconds:
+        return between(result.saving_seconds, result.saving_low_seconds, units.seconds)
+    return between(result.saving_tokens, result.saving_low_tokens, lambda tokens: f"{units.tokens(tokens)} tokens")
 
 
 def draw_plan(plan: Plan, note: Content, most: int | None = None) -> None:
-    advised = [(own.agent.name, advice) for own in plan.agents for advice in own.advice]
-    advised.sort(key=lambda each: worth(each[1].result), reverse=True)
-    if not advised:
-        return
-    section("What would save most", note)
-    table(["Change", "Would save"], (_row(*each) for each in advised[:most]), numeric=[1])
+    if advised := plan.ranked():
+        section("What would save most", note)
+        table(["Change", "Would save"], map(_advice_row, advised[:most]), numeric=[1])
     if len(advised) > 1:
         which = f"the plan's {len(advised):,}" if most and len(advised) > most else f"these {len(advised):,}"
         show(tag("p", said.together(plan.total, f"Together, {which} changes")))
 
 
-def _row(agent: str, advice: Advice) -> list[Content]:
-    result, changes = advice.result, advice.result.changes
-    title = link(tag("b", said.title(changes)), url.to("what-if", agent=agent, **changes.given))
-    made = [entry for entry in proofs.made() if entry.covers(agent, changes)]
-    done = f"You made this change: {clock.when(made[-1].applied_ns)}" if made else None
-    return [
-        [dotted(title, words.agent(agent)), tag("div", words.with_code(advice.how)), aside(done, said.risk(changes))],
-        [saving(result), aside(f"of {units.cost(result)}") if result.cost_usd else None],
-    ]
+def _advice_row(advice: Advice) -> list[Content]:
+    agent, result, changes = advice.agent, advice.result, advice.result.changes
+    title = link(tag("b", said.title(changes)), "what-if", agent=agent, **changes.given)
+    already = [entry for entry in made() if entry.covers(agent, changes)]
+    done = f"You made this change: {clock.when(already[-1].applied_ns)}" if already else None
+    change = [dotted(title, words.agent(agent)), tag("div", with_code(advice.how)), aside(done, said.risk(changes))]
+    return [change, [saving(result), aside(f"of {units.cost(result)}") if result.cost_usd else None]]
 
 
 def top_three(view: View) -> None:
-    if plan := (found := replayed(view, SAMPLE_SPANS)).plan:
-        draw_plan(plan, [f"from a replay of {found.extent}. ", link("Try other changes", url.to("what-if"))], TOP)
+    found = replayed(view, SAMPLE_SPANS)
+    draw_plan(found.plan, [f"from a replay of {found.extent}. ", link("Try other changes", "what-if")], TOP)
 
 
 def top_three_of_run(run: RunSummary) -> None:
@@ -114,7 +126,7 @@ def top_three_of_run(run: RunSummary) -> None:
 
 
 def of_the_fix(run: RunSummary) -> Content:
-    """For under a run's fix, where its waste is mostly re-reads and curing them would save less than that."""
+    """Say what a run's fix would save, if its waste is mostly re-reads and curing them would save less than that."""
     rereads = [finding for finding in run.findings if finding.kind == "cache_reread" and not finding.minor]
     wasted = sum(finding.wasted_usd or 0 for finding in rereads)
     if not run.wasted_usd or wasted < run.wasted_usd / 2 or run.span_count > SAMPLE_SPANS:
@@ -122,18 +134,33 @@ def of_the_fix(run: RunSummary) -> Content:
     cure, how, why = _KEPT if max(rereads, key=weight).cause in ("expired", "evicted") else _FIXED
     result = _replayed_run(run.agent, run.run_id, run.analysed_us, cure).total
     less = f", by a replay with {how}. Re-reads wasted {run.waste_in_usd(*rereads)}, but {why}."
-    return (
-        tag("p", tag("b", "Saving: "), saving(result), less) if 0 < (result.saving_usd or 0) < 0.95 * wasted else None
-    )
+    is_less = 0 < (result.saving_usd or 0) < 0.95 * wasted
+    return tag("p", tag("b", "Saving: "), saving(result), less) if is_less else None
 
 
-@st.cache_resource(max_entries=KEPT, ttl=SETTLED_SECONDS, show_spinner=False, hash_funcs={Changes: repr})
-def _replayed_run(agent: str, run_id: str, analysed_us: int, changes: Changes) -> Plan:
-    replays = _replays(
-        choose(context.current().store, ReadScope(agent=agent), context.current().analysis, run_id=run_id)
-    )
-    return search(replays) if changes == NO_CHANGE else Plan([], replays.predict(changes))
+def made() -> list[Applied]:
+    return [entry for entry in applied.read(context.current.folder) if entry.changes != NO_CHANGE]
 
 
-def _replays(chosen: Chosen) -> Replays:
-    return Replays(chosen, partial(replay_batch, context.current().store, context.current().prices))
+def draw_made(view: View) -> None:
+    if entries := [entry for entry in made() if view.scope.agent in ("", entry.agent)]:
+        section("Changes you made", "each is judged on its agent's latest sessions, whatever the filters")
+        table(["Change", "Result"], (_made_row(*each) for each in _proofs(entries)), numeric=[1])
+
+
+def _made_row(entry: Applied, found: proof.Proof) -> list[Content]:
+    verdict, *details = proof.said(found, entry.predicted)
+    date = f"{clock.local(entry.applied_ns):%Y-%m-%dT%H:%M:%S}"
+    title = link(tag("b", said.title(entry.changes)), "compare", mode="date", agent=entry.agent, date=date)
+    sentences = tag("div", tag("b", verdict), " ", " ".join(details))
+    return [[title, sentences, aside(entry.agent, clock.when(entry.applied_ns))], badge(*_PROVED[found.verdict])]
+
+
+@st.cache_resource(max_entries=KEPT, ttl=FRESH_SECONDS, show_spinner=False, hash_funcs={Applied: repr})
+def _proofs(entries: list[Applied]) -> list[tuple[Applied, proof.Proof]]:
+    return proof.of_each(context.current.store, context.current.prices, entries)
+
+
+@st.cache_resource(max_entries=KEPT, ttl=FRESH_SECONDS, show_spinner=False, hash_funcs={ReadScope: repr})
+def around(scope: ReadScope, at_ns: int) -> list[str]:
+    return proof.said(proof.prove(context.current.store, context.current.prices, scope, at_ns))

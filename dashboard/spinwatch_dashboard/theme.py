@@ -31,29 +31,14 @@ COLOURS = {
     "bill_unexplained": "#8a8f9970",
 }
 
-_LIGHT = {
-    "primaryColor": "#2563ad",
-    "linkColor": "#2563ad",
-    "backgroundColor": "#ffffff",
-    "secondaryBackgroundColor": "#f5f6f8",
-    "textColor": "#1c2430",
-    "borderColor": "#e0e3e9",
+_LIGHT_AND_DARK = {
+    "primaryColor": ("#2563ad", "#5b9be0"),
+    "linkColor": ("#2563ad", "#82b6ee"),
+    "backgroundColor": ("#ffffff", "#12161c"),
+    "secondaryBackgroundColor": ("#f5f6f8", "#1b212a"),
+    "textColor": ("#1c2430", "#e4e8ee"),
+    "borderColor": ("#e0e3e9", "#2d3541"),
 }
-_DARK = {
-    "primaryColor": "#5b9be0",
-    "linkColor": "#82b6ee",
-    "backgroundColor": "#12161c",
-    "secondaryBackgroundColor": "#1b212a",
-    "textColor": "#e4e8ee",
-    "borderColor": "#2d3541",
-}
-
-# Streamlit writes white on the primary colour, which the dark theme must keep light for text and outlines.
-_BUTTONS = """
-button[kind^="primary"]:enabled { background: #2b6cb8; border-color: #2b6cb8; }
-button[kind^="primary"]:enabled:is(:hover, :focus-visible) { background: #225694; }
-"""
-
 OPTIONS = {
     "theme.baseFontSize": 15,
     "theme.baseRadius": "0.45rem",
@@ -62,8 +47,8 @@ OPTIONS = {
     "theme.linkUnderline": False,
     "theme.paddingTop": "0rem",
     "theme.paddingBottom": "4rem",
-    **{f"theme.light.{name}": colour for name, colour in _LIGHT.items()},
-    **{f"theme.dark.{name}": colour for name, colour in _DARK.items()},
+    **{f"theme.light.{name}": light for name, (light, _) in _LIGHT_AND_DARK.items()},
+    **{f"theme.dark.{name}": dark for name, (_, dark) in _LIGHT_AND_DARK.items()},
 }
 
 
@@ -73,6 +58,6 @@ def asset(name: str) -> str:
 
 
 def style_sheet() -> str:
-    variables = COLOURS | {name: f"light-dark({_LIGHT[name]}, {_DARK[name]})" for name in _LIGHT}
+    variables = COLOURS | {name: f"light-dark({light}, {dark})" for name, (light, dark) in _LIGHT_AND_DARK.items()}
     declarations = "".join(f"--{name}: {colour};" for name, colour in variables.items())
-    return f"<style>.sw, .stApp {{{declarations}}}{_BUTTONS}{asset('style.css')}</style>"
+    return f"<style>.sw, .stApp {{{declarations}}}{asset('style.css')}</style>"

@@ -1,23 +1,20 @@
 """Filters and selections live in the address, and only there, so every view can be linked to and gone back to."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Literal, TypedDict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 CARRIED = ("time", "agent", "tag", "user", "outcome")  # these filters follow the reader from page to page
-
-
-class Binding(TypedDict):
-    key: str
-    on_change: Callable[[], None]
+Value = TypeVar("Value")
 
 
 def begin(path: str) -> dict[str, str]:
-    """Call before drawing a page. The result fills with the parameters that the page could not use."""
+    """Call this before drawing a page. The result fills with the parameters that the page could not use."""
     ignored: dict[str, str] = {}
     st.session_state.update(path=path, ignored=ignored, drawn=st.query_params.to_dict())
     return ignored
@@ -27,23 +24,37 @@ def get(name: str) -> str:
     return st.query_params.get(name, "")
 
 
+def parsed(name: str, parse: Callable[[str], Value | None]) -> Value | None:
+    """Read a parameter. If `parse` gives None or fails, the page says that the value was ignored."""
+    if text := get(name):
+        with suppress(ValueError, OverflowError):
+            if (value := parse(text)) is not None:
+                return value
+        st.session_state["ignored"][name] = text
+    return None
+
+
+def one_of(name: str, options: Container[str], default: str = "") -> str:
+    return parsed(name, lambda text: text if text in options else None) or default
+
+
+def number(name: str, default: int = 1, highest: int = 10**9 - 1) -> int:
+    return parsed(name, lambda text: int(text) if text.isdecimal() and 1 <= int(text) <= highest else None) or default
+
+
 def to(path: str, /, **parameters: object) -> str:
-    """The address of a page under the current filters. None removes a parameter."""
-    values = {name: get(name) for name in CARRIED} | parameters
-    query = urlencode({name: value for name, value in values.items() if value not in (None, "")})
+    """Return the address of a page under the current filters. None removes a parameter."""
+    query = urlencode(_given({name: get(name) for name in CARRIED} | parameters))
     return f"/{path}?{query}" if query else f"/{path}"
 
 
 def here(**changes: object) -> str:
-    """The current address with some parameters changed."""
     return to(st.session_state["path"], **_changed(changes))
 
 
 def update(**changes: object) -> None:
     """Change the address in one step of the browser's history."""
-    st.query_params.from_dict(
-        {name: str(value) for name, value in _changed(changes).items() if value not in (None, "")}
-    )
+    st.query_params.from_dict(_given(_changed(changes)))
 
 
 def pin(**defaults: object) -> None:
@@ -54,30 +65,14 @@ def pin(**defaults: object) -> None:
 
 
 def is_drawn() -> bool:
-    """False in a poll that the browser sent before it heard of the last change to the address."""
+    """This is false in a poll that the browser sent before it heard of the last change to the address."""
     return bool(st.query_params.to_dict() == st.session_state["drawn"])
 
 
-def one_of(name: str, options: Container[str], default: str) -> str:
-    value = get(name)
-    if value and value in options:
-        return value
-    if value:
-        _ignore(name)
-    return default
+def bind(name: str, value: object, *resets: str) -> dict[str, Any]:
+    """Return the arguments of a widget that shows `value` and sets the parameter `name`. A fragment cannot use it.
 
-
-def number(name: str, highest: int = 10**9, default: int = 1) -> int:
-    value = get(name)
-    if value.isdecimal() and len(value) < 10 and 1 <= int(value) <= highest:
-        return int(value)
-    if value:
-        _ignore(name)
-    return default
-
-
-def bind(name: str, value: object, *resets: str) -> Binding:
-    """The arguments of a widget that shows `value` and sets the parameter `name`. Not for use in a fragment.
+    Streamlit's own binding would forbid `update` and `pin`, and drop an unknown value without a word.
 
     Until the browser hears of a change, its requests carry the old values, which would look like the reader changing
     them back. So a widget that the address changed gets a new key, and neither an old key nor a poll sets anything.
@@ -94,53 +89,41 @@ def bind(name: str, value: object, *resets: str) -> Binding:
         elif generation == generations[name]:
             update(**dict.fromkeys(["page", *resets]) | {name: state[key]})
 
-    return Binding(key=key, on_change=store)
+    return {"key": key, "on_change": store}
+
+
+def dropdown(label: str, labels: Mapping[Any, str], **options: Any) -> None:
+    """Offer values by their labels, which Streamlit shows as plain text."""
+    shown = dict(zip(labels, numbered(labels.values()), strict=True))  # The browser reports a choice by its label.
+    st.selectbox(label, list(labels), format_func=shown.__getitem__, **{"label_visibility": "collapsed", **options})
 
 
 def select(
-    label: str,
-    name: str,
-    options: Mapping[str, str],
-    default: str = "",
-    width: int | Literal["stretch"] = 180,
-    resets: Sequence[str] = (),
+    label: str, name: str, labels: Mapping[str, str], default: str = "", resets: Sequence[str] = (), **options: Any
 ) -> str:
-    """A drop-down of values and their labels. Streamlit shows these labels as plain text."""
-    value = one_of(name, options, default)
-    st.selectbox(
-        label,
-        list(options),
-        format_func=_distinct(options).__getitem__,
-        label_visibility="collapsed",
-        width=width,
-        **bind(name, value, *resets),
-    )
+    value = one_of(name, labels, default)
+    dropdown(label, labels, **options, **bind(name, value, *resets))
     return value
 
 
-def switch(label: str, name: str, options: Mapping[str, str], default: str, resets: Sequence[str] = ()) -> str:
-    """A row of buttons. Their labels are Markdown, so they must be our own words."""
-    value = one_of(name, options, default)
+def switch(label: str, name: str, labels: Mapping[str, str], default: str, resets: Sequence[str] = ()) -> str:
+    """Draw a row of buttons. Their labels are Markdown, so they must be our own words."""
+    value = one_of(name, labels, default)
+    bound = bind(name, value, *resets)
     st.segmented_control(
-        label,
-        list(options),
-        format_func=options.__getitem__,
-        required=True,
-        label_visibility="collapsed",
-        **bind(name, value, *resets),
+        label, list(labels), format_func=labels.__getitem__, required=True, label_visibility="collapsed", **bound
     )
     return value
 
 
-def search(label: str, name: str) -> str:
-    st.text_input(
-        label,
-        placeholder=label,
-        icon=":material/search:",
-        label_visibility="collapsed",
-        **bind(name, get(name)),
-    )
-    return get(name).strip()
+def numbered(labels: Iterable[str]) -> list[str]:
+    """Tell equal labels apart by a number."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for label in labels:
+        seen[label] += 1
+        distinct.append(f"{label} ({seen[label]})" if seen[label] > 1 else label)
+    return distinct
 
 
 def _changed(changes: Mapping[str, object]) -> dict[str, object]:
@@ -148,15 +131,5 @@ def _changed(changes: Mapping[str, object]) -> dict[str, object]:
     return {**st.query_params.to_dict(), "at": None, **changes}
 
 
-def _distinct(options: Mapping[str, str]) -> dict[str, str]:
-    """The browser reports a choice by its label, so equal labels get a number."""
-    seen: Counter[str] = Counter()
-    labels = {}
-    for value, label in options.items():
-        seen[label] += 1
-        labels[value] = f"{label} ({seen[label]})" if seen[label] > 1 else label
-    return labels
-
-
-def _ignore(name: str) -> None:
-    st.session_state["ignored"][name] = get(name)
+def _given(parameters: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in parameters.items() if value not in (None, "")}

@@ -1,18 +1,24 @@
 """How findings, runs and uncertain amounts are named and marked."""
 
 from collections.abc import Callable
-from typing import Protocol
+from functools import partial
 
 from markupsafe import Markup
 
-from spinwatch_dashboard import theme, url
-from spinwatch_dashboard.markup import Content, tag
-from spinwatch_dashboard.widgets import badge, dotted, link
+from spinwatch_dashboard import clock, theme
+from spinwatch_dashboard.ui import Content, aside, badge, dotted, link, tag
 from spinwatch_queries import units
+from spinwatch_queries.analysis.outcome import ABORTED, FAILURE, SUCCESS
 from spinwatch_queries.findings.kinds import KINDS
+from spinwatch_queries.reads.findings import InRun
+from spinwatch_queries.reads.runs import RunLine
 from spinwatch_queries.reads.waste import Waste
-from spinwatch_queries.summary import WRONG_ANSWERS
+from spinwatch_queries.summary import WRONG_ANSWERS, RunSummary
 
+Run = RunLine | InRun | RunSummary
+
+OUTCOMES = {SUCCESS: "Succeeded", FAILURE: "Failed", ABORTED: "Aborted"}
+WASTE_HEADERS = ["Wasted spend", "Time", "Tokens"]
 CAUSES = {
     "system_changed": "System prompt edited",
     "tools_changed": "Tool list changed",
@@ -64,42 +70,50 @@ def cause(name: str) -> str:
     return CAUSES.get(name, name.replace("_", " ").capitalize())
 
 
-def with_code(sentence: str) -> Content:
-    """A fix or a remedy, with its `commands` set as code."""
-    return [tag("code", piece) if index % 2 else piece for index, piece in enumerate(sentence.split("`"))]
-
-
 def of_group(count: int, largest: str) -> Content:
     """Describe findings whose waste is summed, given the sentence of the largest."""
     return [tag("b", f"{count:,} findings, added up. "), "The largest: ", largest] if count > 1 else largest
 
 
-def colour(kind: str) -> str:
-    return kind if kind in theme.COLOURS else "unverified_answer" if kind in WRONG_ANSWERS else "other"
-
-
 def kind_badge(kind: str) -> Markup:
-    return badge(KINDS.get(kind, kind), colour(kind))
+    colour = kind if kind in theme.COLOURS else "unverified_answer" if kind in WRONG_ANSWERS else "other"
+    return badge(KINDS.get(kind, kind), colour)
 
 
 def agent(name: str, version: str = "") -> str:
     return f"{name or 'Unnamed agent'} {version}".strip()
 
 
-class Titled(Protocol):
-    agent: str
-    version: str
-    title: str
-    project: str
-
-
-def run_name(run: Titled) -> str:
+def run_name(run: Run) -> str:
     return run.title or agent(run.agent, run.version)
 
 
-def run_origin(run: Titled) -> Markup:
+def run_origin(run: Run) -> Markup:
     """Give the project and the agent, which go under a run's name."""
     return dotted(units.about("", run.project), run.title and agent(run.agent, run.version))
+
+
+def run_details(run: Run, *more: Content) -> Markup:
+    return aside(run_origin(run), clock.when(run.start_ns), *more)
+
+
+def run_cell(run: Run, **parameters: object) -> Content:
+    return [run_link(run_name(run), run.run_id, **parameters), run_details(run)]
+
+
+def run_title(run: Run, **parameters: object) -> Markup:
+    return run_link(tag("b", run_name(run)), run.run_id, **parameters)
+
+
+def run_link(text: Content, run_id: str, **parameters: object) -> Markup:
+    """A link that names a turn, or a cause to find one by, opens at that turn's evidence."""
+    if parameters.get("turn") or parameters.get("cause"):
+        parameters["at"] = "turn"
+    return link(text, "run", id=run_id, **parameters)
+
+
+def alert_link(kind: str, run: Run) -> Markup:
+    return link("Alert on this", "alerts", kind=kind, agent=run.agent, run=run.run_id)
 
 
 def percent(share: float | None) -> str:
@@ -108,10 +122,8 @@ def percent(share: float | None) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def amount(
-    unit: Callable[[float | None], str], value: float | None, *, partial: bool = False, estimated: bool = False
-) -> Markup:
-    """A value with ≥ before a lower bound and ≈ before an estimate."""
+def amount(unit: Callable[[float], str], value: float | None, partial: bool = False, estimated: bool = False) -> Markup:
+    """Show a value, with ≥ before a lower bound and ≈ before an estimate."""
     if value is None or (partial and not value):
         return tag("span.muted", units.UNKNOWN)
     if value and (sign := units.mark(partial, estimated)):
@@ -119,36 +131,27 @@ def amount(
     return tag("span.amount", unit(value))
 
 
+usd, tokens, seconds = partial(amount, units.usd), partial(amount, units.tokens), partial(amount, units.seconds)
+
+
 def cost(priced: units.Priced) -> Markup:
-    return amount(units.usd, priced.cost_usd, partial=priced.cost_is_lower_bound, estimated=priced.cost_is_estimate)
+    return usd(priced.cost_usd, priced.cost_is_lower_bound, priced.cost_is_estimate)
 
 
-def waste_amounts(waste: Waste) -> list[Markup]:
-    """Return the time, the dollars and the tokens, in that order."""
+def waste_amounts(waste: Waste) -> list[Content]:
+    """Return the amounts in the order of WASTE_HEADERS."""
     return [
-        amount(units.seconds, waste.seconds, partial=waste.seconds_partial, estimated=waste.estimated),
-        amount(units.usd, waste.usd, partial=waste.usd_partial, estimated=waste.estimated or waste.usd_estimated),
-        amount(units.tokens, waste.tokens, estimated=waste.estimated),
+        usd(waste.usd, waste.usd_partial, waste.estimated or waste.usd_estimated),
+        seconds(waste.seconds, waste.seconds_partial, waste.estimated),
+        tokens(waste.tokens, estimated=waste.estimated),
     ]
 
 
 def waste_cells(waste: Waste) -> list[Content]:
     """The cells are empty for a finding that is about correctness, and claims no waste."""
-    time, spend, tokens = waste_amounts(waste)
-    return [spend, time, tokens] if waste.seconds or waste.usd or waste.tokens else [None] * 3
+    return waste_amounts(waste) if waste.seconds or waste.usd or waste.tokens else [None] * 3
 
 
 def waste_stats(waste: Waste) -> list[tuple[str, Content, Content]]:
-    time, spend, tokens = waste_amounts(waste)
-    return [("Wasted spend", spend, None), ("Wasted time", time, None), ("Wasted tokens", tokens, None)]
-
-
-def run_link(text: Content, run_id: str, **parameters: object) -> Markup:
-    """A link that names a turn, or a cause to find one by, opens at that turn's evidence."""
-    if parameters.get("turn") or parameters.get("cause"):
-        parameters["at"] = "turn"
-    return link(text, url.to("run", id=run_id, **parameters))
-
-
-def alert_link(kind: str, agent: str, run_id: str) -> Markup:
-    return link("Alert on this", url.to("alerts", kind=kind, agent=agent, run=run_id))
+    spend, time, used = waste_amounts(waste)
+    return [("Wasted spend", spend, None), ("Wasted time", time, None), ("Wasted tokens", used, None)]

@@ -2,11 +2,11 @@
 
 from playwright.sync_api import expect
 
-from spinwatch_dashboard.navigation import all_pages
+from spinwatch_dashboard.frame import TITLES
 
 expect.set_options(timeout=60_000)
 
-PATHS = [page.path for page in all_pages()]
+PATHS = ["" if module == "overview" else module.replace("_", "-") for module in TITLES]
 
 
 def settle(page):

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spinwatch_dashboard import clock, comparison, timeline, words
-from spinwatch_dashboard.markup import tag
-from spinwatch_dashboard.run_view import diff, payload, steps, waterfall
+from spinwatch_dashboard import charts, clock, words
+from spinwatch_dashboard.pages import compare
+from spinwatch_dashboard.run_view import diff, steps, waterfall
+from spinwatch_dashboard.text import unescaped
+from spinwatch_dashboard.ui import tag
 from spinwatch_queries import spreadsheet, units
 from spinwatch_queries.reads.run import Argument, StepPreview
 from spinwatch_queries.span import Span
@@ -110,13 +112,13 @@ def test_doubt_is_marked():
     assert [shown(None), shown(0, partial=True), shown(0)] == ["unknown", "unknown", "$0.00"]
     assert [shown(2, partial=True), shown(2, estimated=True)] == ["≥$2.00", "≈$2.00"]
     pairs = [(10, 1), (1, 3), (0, 1), (0, 0), (None, 1)]
-    assert [comparison.change(*pair) for pair in pairs] == ["↓ 90%", "↑ 3.0 times", "↑ from none", "same", ""]
+    assert [compare.change(*pair) for pair in pairs] == ["↓ 90%", "↑ 3.0 times", "↑ from none", "same", ""]
 
 
 def test_days_are_cut_in_the_viewers_time_zone(monkeypatch):
     monkeypatch.setattr(clock, "zone", lambda: ZoneInfo("Asia/Kathmandu"))
     times = [int(datetime(2026, 3, 1, 18, minute, tzinfo=UTC).timestamp()) * 10**9 for minute in (0, 15, 30)]
-    days = timeline.by_period(pl.DataFrame({"time_ns": times, "cost": [None, 1.0, 2.0]}), timeline.DAY)
+    days = charts.by_period(pl.DataFrame({"time_ns": times, "cost": [None, 1.0, 2.0]}), charts.DAY)
     assert days.rows() == [(datetime(2026, 3, 1), None), (datetime(2026, 3, 2), 3.0)]
 
 
@@ -139,4 +141,4 @@ def test_csv_cells_cannot_be_formulas():
     ],
 )
 def test_only_a_commands_own_tags_are_taken_off(logged, shown):
-    assert payload.unescaped(logged) == (shown or logged)
+    assert unescaped(logged) == (shown or logged)

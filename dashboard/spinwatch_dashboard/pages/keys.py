@@ -6,30 +6,27 @@ from typing import Any
 
 import streamlit as st
 
-from spinwatch_dashboard import clock, context, url, words
-from spinwatch_dashboard.markup import Content, show, tag
-from spinwatch_dashboard.pages import Page
-from spinwatch_dashboard.widgets import aside, badge, empty, heading, notice, section, table
-from spinwatch_queries import units
+from spinwatch_dashboard import clock, context, ui, url, words
+from spinwatch_dashboard.ui import Content, aside, badge, empty, notice, show, tag, warning
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.keys.ledger import FILE, Key, NewKey, check_owner, open_ledger
 from spinwatch_queries.keys.limits import Limits, Period
 
 LISTED_KEYS = 100
 REFRESH_SECONDS = 5
-_LIMITS = {
+LIMITS = {
     "Dollars": "max_cost",
     "Tokens": "max_tokens",
     "Calls": "max_calls",
     "Seconds": "max_seconds",
     "Repeats": "patience",
 }
-_OWNERS: dict[str, Period | None] = {"One run": None, "An agent, each day": "day", "An agent, each month": "month"}
+OWNERS: dict[str, Period | None] = {"One run": None, "An agent, each day": "day", "An agent, each month": "month"}
 
 
-def show_keys() -> None:
-    heading("Keys", "An agent uses one in place of the provider's key, and cannot spend past its limits.")
-    folder = context.current().folder
+def draw() -> None:
+    ui.heading("Keys", "An agent uses one in place of the provider's key, and cannot spend past its limits.")
+    folder = context.current.folder
     if not (folder / FILE).exists():
         start = tag("code", "spinwatch up --gateway-port 4319")
         empty("No gateway has used this data folder", "Name its upstreams in spinwatch.toml, and start it with ", start)
@@ -41,7 +38,7 @@ def show_keys() -> None:
             _confirmation(folder, *st.session_state["key_draft"])
         else:
             _form()
-    section("What each has used", "an agent's key shows the current day or month, in UTC")
+    ui.section("What each has used", "an agent's key shows the current day or month, in UTC")
     _listing(folder)
     if key_id := url.get("revoke"):
         _revoking(folder, key_id)
@@ -51,24 +48,22 @@ def _form() -> None:
     typed = st.session_state.get("key_typed", {})  # kept for "Change it"
     with st.form("new_key"):
         with st.container(horizontal=True):
-            owner = st.selectbox(
-                "For", list(_OWNERS), index=list(_OWNERS).index(typed.get("For", "One run")), width=220
-            )
+            owners = list(OWNERS)
+            owner = st.selectbox("For", owners, owners.index(typed.get("For", "One run")), width=220)
             agent = st.text_input("Agent", typed.get("Agent", ""), width=220)
         with st.container(horizontal=True, vertical_alignment="bottom"):
             # A number field would drop the comma of "0,50" without a word.
             given = {
-                label: st.text_input(label, typed.get(label, ""), placeholder="No limit", width=130)
-                for label in _LIMITS
+                name: st.text_input(name, typed.get(name, ""), placeholder="No limit", width=130) for name in LIMITS
             }
             if not st.form_submit_button("Next", type="primary"):
                 return
     try:
-        numbers: dict[str, Any] = {_LIMITS[label]: _number(label, text.strip()) for label, text in given.items()}
-        limits = Limits(**numbers, per=_OWNERS[owner])
+        numbers: dict[str, Any] = {LIMITS[label]: _number(label, text.strip()) for label, text in given.items()}
+        limits = Limits(**numbers, per=OWNERS[owner])
         check_owner(limits, agent)
     except UserError as error:
-        notice(str(error), tone="warn")
+        warning(str(error))
     else:
         st.session_state.update(key_draft=(limits, agent.strip()), key_typed=given | {"For": owner, "Agent": agent})
         st.rerun()
@@ -92,14 +87,7 @@ def _confirmation(folder: Path, limits: Limits, agent: str) -> None:
     if said := limits.in_words():
         notice("This key is for ", owner, ". Its calls are refused at ", tag("strong", said), ".")
     else:
-        notice(
-            "This key is for ",
-            owner,
-            ". It has ",
-            tag("strong", "no limit"),
-            ", so it can spend any amount.",
-            tone="warn",
-        )
+        warning("This key is for ", owner, ". It has ", tag("strong", "no limit"), ", so it can spend any amount.")
     with st.container(horizontal=True):
         st.button("Create key", type="primary", icon=":material/add:", on_click=create)
         st.button("Change it", on_click=st.session_state.pop, args=("key_draft", None))
@@ -128,7 +116,7 @@ def _revoking(folder: Path, key_id: str) -> None:
                 url.update(revoke=None)
                 st.rerun()
     except UserError as error:
-        notice(str(error), tone="warn")
+        warning(str(error))
 
 
 @st.fragment(run_every=REFRESH_SECONDS)
@@ -138,31 +126,24 @@ def _listing(folder: Path) -> None:
     if not keys:
         empty("No keys yet")
         return
-    table(["Key", "State", "Limits", "Calls", "Tokens", "Spent"], map(_row, keys[:LISTED_KEYS]), range(3, 6))
+    ui.table(["Key", "State", "Limits", "Calls", "Tokens", "Spent"], map(_row, keys[:LISTED_KEYS]), range(3, 6))
     if len(keys) > LISTED_KEYS:
-        show(aside(["Older keys are in ", tag("code", "spinwatch keys list"), "."]))
+        show(aside(ui.with_code("Older keys are in `spinwatch keys list`.")))
 
 
 def _row(key: Key) -> list[Content]:
     used = key.used
     run = key.run_id and f"Run {key.run_id[:8]}"
-    has_run = key.run_id and (used.calls or used.stopped_by)
+    if key.run_id and (used.calls or used.stopped_by):
+        run = words.run_link(run, key.run_id)
     colour = {"active": "new", "revoked": "other"}.get(key.state, "waste")
     refusal = used.no_price and f"A request was refused. {used.no_price}"
-    revoke = tag("a", badge("Revoke"), href=url.here(revoke=key.id), role="button")
+    revoke = None if key.revoked_ns else tag("a", badge("Revoke"), href=url.here(revoke=key.id), role="button")
     return [
-        [
-            [tag("code", key.id), " ", tag("b", key.agent), " ", None if key.revoked_ns else revoke],
-            aside(
-                clock.when(key.created_ns), words.run_link(run, key.run_id) if key.run_id and has_run else run, refusal
-            ),
-        ],
+        [tag("code", key.id), " ", tag("b", key.agent), " ", revoke, aside(clock.when(key.created_ns), run, refusal)],
         badge(key.state.capitalize(), colour),
         key.limits.in_words() or tag("span.muted", "None"),
         f"{used.calls:,}",
-        words.amount(units.tokens, used.tokens, estimated=used.estimated),
-        words.amount(units.usd, used.cost_usd, partial=used.unpriced, estimated=used.estimated),
+        words.tokens(used.tokens, estimated=used.estimated),
+        words.usd(used.cost_usd, partial=used.unpriced, estimated=used.estimated),
     ]
-
-
-PAGE = Page("Keys", "keys", "key", 32, show_keys)

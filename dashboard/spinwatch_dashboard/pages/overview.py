@@ -3,92 +3,100 @@
 import polars as pl
 import streamlit as st
 
-from spinwatch_dashboard import blind_spots, clock, finding_lists, money, proofs, savings, timeline, url, words
-from spinwatch_dashboard.filters import open_view
-from spinwatch_dashboard.markup import show, tag
-from spinwatch_dashboard.pages import Page
-from spinwatch_dashboard.widgets import aside, heading, link, section, stats, table
+from spinwatch_dashboard import bills, charts, clock, finding_lists, savings, ui, url, words
+from spinwatch_dashboard.filters import View, open_view
+from spinwatch_dashboard.ui import Content, aside, link, section, show, table, tag
 from spinwatch_queries import units
-from spinwatch_queries.reads import pages, runs, waste
+from spinwatch_queries.reads import pages, waste
+from spinwatch_queries.reads.findings import Group, InRun
+from spinwatch_queries.reads.runs import RunLine
 from spinwatch_queries.reads.scope import ANY_FINDING
 
+LISTED_FIXES, MOST_FIXES = 5, 500
 MEASURES = {"runs": "Runs", "time": "Time", "spend": "Spend", "tokens": "Tokens"}
+TRENDS = {
+    "runs": (pl.col("flagged_runs"), {"waste": "Need attention", "useful": "Nothing found"}, charts.RUNS),
+    "time": (pl.col("seconds") / 60, {"waste": "Wasted minutes"}, charts.MINUTES),
+    "spend": (pl.col("usd"), {"waste": "Wasted spend"}, charts.DOLLARS),
+    "tokens": (pl.col("tokens"), {"waste": "Wasted tokens"}, charts.TOKENS),
+}
 
 
-def overview() -> None:
+def draw() -> None:
     if not (view := open_view("Overview", live=True)):
         return
-    period = timeline.period_for(min(one.first_ns for one in view.agents), max(one.last_ns for one in view.agents))
-    most_fixes = url.number("fixes", finding_lists.MOST_FIXES, finding_lists.LISTED)
-    slice_seconds = min(period.seconds, timeline.QUARTER_HOUR)
-    read = pages.overview(view.store, view.scope, slice_seconds, most_fixes + 1, priced=view.priced)
-    trend = read.trend
-    total, flagged = int(trend["runs"].sum()), int(trend["flagged_runs"].sum())
+    period = charts.period_for(min(one.first_ns for one in view.agents), max(one.last_ns for one in view.agents))
+    fixes = url.number("fixes", LISTED_FIXES, MOST_FIXES)
+    slice_seconds = min(period.seconds, charts.QUARTER_HOUR)
+    read = pages.overview(view.store, view.scope, slice_seconds, fixes + 1, priced=view.priced)
+    trend, wasteful = read.trend, read.trend.filter(pl.col("wasteful_runs") > 0)
+    runs, flagged = units.count(int(trend["runs"].sum()), "run"), int(trend["flagged_runs"].sum())
     with view.title:
         if flagged:
-            heading(f"{flagged:,} of {units.count(total, 'run')} {'needs' if flagged == 1 else 'need'} attention")
-        elif trend["wasteful_runs"].sum():
-            heading(f"Nothing needs attention in {units.count(total, 'run')}")
+            ui.heading(f"{flagged:,} of {runs} {'needs' if flagged == 1 else 'need'} attention")
         else:
-            heading(f"No waste found in {units.count(total, 'run')}")
-    cost = waste.known_sum(trend["cost"])
-    spent = words.amount(units.usd, cost, partial=trend["cost_partial"].any(), estimated=trend["cost_estimated"].any())
-    stats(("Total spend", spent, None), *words.waste_stats(waste.total(trend.filter(pl.col("wasteful_runs") > 0))))
-    money.draw(read.parts, read.dearest, partial=trend["cost_partial"].any())
+            ui.heading(f"Nothing needs attention in {runs}" if len(wasteful) else f"No waste found in {runs}")
+    spent = words.usd(waste.known_sum(trend["cost"]), trend["cost_partial"].any(), trend["cost_estimated"].any())
+    ui.stats(("Total spend", spent, None), *words.waste_stats(waste.total(wasteful)))
+    _where_it_went(read)
     best_changes = st.container()
     if flagged:
-        _worst_runs(read.worst, flagged)
+        section("Worst runs", "doubtful answers first, then by waste, with a minute counted as $0.10")
+        table(["Run", *words.WASTE_HEADERS], map(_worst_row, read.worst), numeric=range(1, 4))
+        if flagged > len(read.worst):
+            show(link(f"All {flagged:,} runs that need attention", "runs", finding=ANY_FINDING, sort="waste"))
         section("Fixes", "a fix can save less than was wasted, and two findings can share the same waste")
-        finding_lists.fixes(view, read.fixes, most_fixes)
+        table(["Fix", *words.WASTE_HEADERS], (_fix_row(view, *fix) for fix in read.fixes[:fixes]), numeric=range(1, 4))
+        ui.show_more("fixes", fixes, len(read.fixes), MOST_FIXES)
     else:
-        show(link("Browse the runs", url.to("runs")))
-    blind_spots.draw(view, read.blind)
-    if total:
-        _trend(timeline.by_period(trend, period), period)
+        show(link("Browse the runs", "runs"))
+    finding_lists.not_checked(view, read.blind)
+    if len(trend):
+        _trend(charts.by_period(trend, period), period)
     with best_changes:  # last, since a replay takes longer than the rest of the page
-        proofs.draw(view)
+        savings.draw_made(view)
         savings.top_three(view)
 
 
-def _worst_runs(worst: list[runs.RunLine], flagged: int) -> None:
-    section("Worst runs", "doubtful answers first, then by waste, with a minute counted as $0.10")
-    rows = (
-        [
-            [
-                words.run_link(tag("b", words.run_name(run)), run.run_id),
-                tag("span.badges", map(words.kind_badge, run.kinds)),
-                tag("div", run.verdict),
-                aside(
-                    words.run_origin(run),
-                    clock.when(run.start_ns),
-                    units.count(run.llm_calls, "turn"),
-                    ", ".join(run.models[:2]),
-                ),
-            ],
-            *words.waste_cells(run),
-        ]
-        for run in worst
+def _where_it_went(read: pages.Overview) -> None:
+    left, right = st.columns(2, gap="large")
+    if read.parts:
+        with left:
+            section("Where it went", link("The whole bill", "spend"))
+            bills.draw_ranking(read.parts, read.trend["cost_partial"].any())
+    if dearest := [_dear_run(run) for run in read.dearest if run.cost_usd]:
+        with right:
+            section("Dearest runs", link("All by cost", "runs", sort="cost"))
+            show(tag("div.ranking", dearest))
+
+
+def _dear_run(run: RunLine) -> Content:
+    name = tag("span.line", words.run_title(run), title=words.run_name(run))
+    details = words.run_details(run, units.count(run.llm_calls, "turn"))
+    return tag("div", tag("div.spread", name, words.cost(run)), details)
+
+
+def _worst_row(run: RunLine) -> list[Content]:
+    badges = tag("span.badges", map(words.kind_badge, run.kinds))
+    details = words.run_details(run, units.count(run.llm_calls, "turn"), ", ".join(run.models[:2]))
+    return [[words.run_title(run), badges, tag("div", run.verdict), details], *words.waste_cells(run)]
+
+
+def _fix_row(view: View, group: Group, example: InRun) -> list[Content]:
+    has_versions = any(entry.agent == example.agent and entry.versions > 1 for entry in view.agents)
+    details = aside(
+        link(units.count(group.runs, "run"), "runs", fix=group.key, sort="waste"),
+        f"last seen {clock.when(group.last_ns).replace('Today', 'today')}",
+        words.run_link("Evidence", example.run_id, turn=example.first_turn or None),
+        link("Compare versions", "compare", agent=example.agent) if has_versions else None,
+        words.alert_link(example.kind, example),
     )
-    table(["Run", *finding_lists.WASTE_HEADERS], rows, numeric=range(1, 4))
-    if flagged > len(worst):
-        address = url.to("runs", finding=ANY_FINDING, sort="waste")
-        show(link(f"All {flagged:,} runs that need attention", address))
+    title = words.kind_badge(example.kind), tag("b", words.agent(example.agent))
+    return [[title, tag("div", ui.with_code(example.fix)), details], *words.waste_cells(group)]
 
 
-def _trend(periods: pl.DataFrame, period: timeline.Period) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        section("Trend", f"per {period.name}")
-        measure = url.switch("Measure", "trend", MEASURES, "runs")
-    if measure == "runs":
-        counts = periods.with_columns(waste="flagged_runs", useful=pl.col("runs") - pl.col("flagged_runs"))
-        timeline.stacked_bars(counts, period, {"waste": "Need attention", "useful": "Nothing found"}, timeline.RUNS)
-        return
-    column, label, unit = {
-        "time": (pl.col("seconds") / 60, "Wasted minutes", timeline.MINUTES),
-        "spend": (pl.col("usd"), "Wasted spend", timeline.DOLLARS),
-        "tokens": (pl.col("tokens"), "Wasted tokens", timeline.TOKENS),
-    }[measure]
-    timeline.stacked_bars(periods.with_columns(waste=column), period, {"waste": label}, unit)
-
-
-PAGE = Page("Overview", "", "space_dashboard", 10, overview)
+def _trend(periods: pl.DataFrame, period: charts.Period) -> None:
+    with ui.section_row("Trend", f"per {period.name}"):
+        wasted, series, unit = TRENDS[url.switch("Measure", "trend", MEASURES, "runs")]
+    periods = periods.with_columns(waste=wasted, useful=pl.col("runs") - pl.col("flagged_runs"))
+    charts.over_time(periods, period, series, unit)

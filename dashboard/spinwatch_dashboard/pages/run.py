@@ -8,73 +8,54 @@ from streamlit.delta_generator import DeltaGenerator
 
 from spinwatch_dashboard import clock, context, savings, url
 from spinwatch_dashboard.live import reload_on_change
-from spinwatch_dashboard.markup import show, tag
-from spinwatch_dashboard.pages import Page
-from spinwatch_dashboard.run_view import (
-    bill,
-    conversation,
-    saved,
-    span_detail,
-    steps,
-    turn_chart,
-    turn_detail,
-    verdict,
-    waterfall,
-)
-from spinwatch_dashboard.run_view.story import Story, load, turn_range
-from spinwatch_dashboard.widgets import aside, empty, link, section
+from spinwatch_dashboard.run_view import bill, conversation, details, saved, steps, turn_chart, verdict, waterfall
+from spinwatch_dashboard.run_view.story import Story, turn_range
+from spinwatch_dashboard.ui import aside, empty, link, section_row, show, tag
 from spinwatch_queries import units
 from spinwatch_queries.reads.run import RunReader, analysed_at
 from spinwatch_queries.reads.runs import find_run
 
 TURNS_SHOWN, FINDINGS_SHOWN = 100, 20
 RECENT_SECONDS = 1800
-VIEWS = {
-    "steps": ("Tool calls", steps),
-    "waterfall": ("Waterfall", waterfall),
-    "conversation": ("Conversation", conversation),
-}
+VIEWS = {"steps": "Tool calls", "waterfall": "Waterfall", "conversation": "Conversation"}
 
 
-def show_run() -> None:
-    store, run_id = context.current().store, url.get("id").strip()
-    browse = link("Browse the runs", url.to("runs"))
+def draw() -> None:
+    store, run_id = context.current.store, url.get("id").strip()
+    browse = link("Browse the runs", "runs")
     if not run_id:
         empty("No run chosen", browse)
         return
     seen = analysed_at(store, run_id)
+    summary = find_run(store, run_id) if seen else None
+    story = _load(RunReader(store, summary), summary.run_id, summary.analysed_us) if summary else None
     # A model can think for many minutes, so a run that has gone quiet is still watched, only less often.
-    recent = not seen or clock.now_ns() / 1e9 - seen / 1e6 < RECENT_SECONDS
-    story = load(RunReader(store, find_run(store, run_id))) if seen else None
-    reload_on_change(
-        lambda: (analysed_at(store, run_id), story and story.is_live),
-        (seen, story and story.is_live),
-        every_seconds=2 if recent else 20,
-    )
+    every = 2 if not seen or clock.now_ns() / 1e9 - seen / 1e6 < RECENT_SECONDS else 20
+    is_live = story and story.is_live
+    reload_on_change(lambda: (analysed_at(store, run_id), story and story.is_live), (seen, is_live), every)
     if not story or not story.run.spans:
-        advice = [
-            "No run has the id ",
-            tag("code", run_id[:64]),
-            ". If it has only just started, it will appear here. ",
-        ]
-        empty("Run not found", advice, browse)
+        later = ". If it has only just started, it will appear here. "
+        empty("Run not found", "No run has the id ", tag("code", run_id[:64]), later, browse)
         return
-    span = story.run.by_id.get(url.one_of("span", story.run.by_id, ""))
-    cause = url.one_of("cause", {finding.cause for finding in story.summary.findings}, "")
-    turn = url.number("turn", len(story.run.calls), (span and story.run.turn(span)) or story.first_of_interest(cause))
+    span = url.parsed("span", story.run.by_id.get)
+    cause = url.one_of("cause", {finding.cause for finding in story.summary.findings})
+    turn = url.number("turn", (span and story.run.turn(span)) or story.first_of_interest(cause), len(story.run.calls))
     with st.container():  # What a live run adds here then leaves the list below it as it is.
         best_changes = _summary(story, turn)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        section("Step by step", at="steps")
-        labels = {name: label for name, (label, _) in VIEWS.items()}
-        view = url.switch("View", "view", labels, "steps" if story.run.steps else "conversation")
+    with section_row("Step by step", at="steps"):
+        view = url.switch("View", "view", VIEWS, "steps" if story.run.steps else "conversation")
     url.pin(view=view, turn=span and turn)  # Closing a span's drawer then leaves its turn chosen.
-    VIEWS[view][1].draw(story, turn)
+    {"steps": steps, "waterfall": waterfall, "conversation": conversation}[view].draw(story, turn)
     if span:
-        span_detail.draw(story, span)
-    if not story.is_live:
+        details.draw_span(story, span)
+    if not is_live:
         with best_changes:  # last, since a replay takes longer than the rest of the page
             savings.top_three_of_run(story.summary)
+
+
+@st.cache_resource(max_entries=8, ttl=600, show_spinner=False)
+def _load(_reader: RunReader, run_id: str, analysed_us: int) -> Story:
+    return Story(_reader, _reader.structure(), context.current.analysis)
 
 
 def _summary(story: Story, turn: int) -> DeltaGenerator:
@@ -86,7 +67,7 @@ def _summary(story: Story, turn: int) -> DeltaGenerator:
     best_changes = None if story.summary.fix else st.container(key="best_changes")  # a fix is answer enough up here
     if turn:
         _turns(story, turn)
-    verdict.draw_findings(story, url.number("findings", default=FINDINGS_SHOWN))
+    verdict.draw_findings(story, url.number("findings", FINDINGS_SHOWN))
     bill.draw(story)
     return best_changes or st.container(key="best_changes")
 
@@ -107,32 +88,17 @@ def _offer_file(story: Story) -> None:
 
 
 def _turns(story: Story, turn: int) -> None:
-    count = len(story.run.calls)
-    stretches = [range(first, min(first + TURNS_SHOWN, count + 1)) for first in range(1, count + 1, TURNS_SHOWN)]
+    turns = range(1, len(story.run.calls) + 1)
+    stretches = [turns[start : start + TURNS_SHOWN] for start in range(0, len(turns), TURNS_SHOWN)]
     shown = stretches[(turn - 1) // TURNS_SHOWN]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        section("Turns", "the prompt tokens of each; click a bar for its details")
+    with section_row("Turns", "the prompt tokens of each; click a bar for its details"):
         if len(stretches) > 1:
-            _choose_stretch(story, stretches, shown)
+            findings = Counter((finding.first_turn - 1) // TURNS_SHOWN for finding in story.summary.findings)
+            labels = {stretch.start: _label(stretch, findings[place]) for place, stretch in enumerate(stretches)}
+            url.dropdown("Turns shown", labels, width=270, **url.bind("turn", shown.start, "span"))
     turn_chart.draw(story, shown, turn)
-    turn_detail.draw(story, turn)
+    details.draw_turn(story, turn)
 
 
-def _choose_stretch(story: Story, stretches: list[range], shown: range) -> None:
-    findings = Counter((finding.first_turn - 1) // TURNS_SHOWN for finding in story.summary.findings)
-    labels = {
-        stretch.start: turn_range(stretch.start, stretch[-1])
-        + (f" · {units.count(findings[place], 'finding')}" if findings[place] else "")
-        for place, stretch in enumerate(stretches)
-    }
-    st.selectbox(
-        "Turns shown",
-        list(labels),
-        format_func=labels.__getitem__,
-        label_visibility="collapsed",
-        width=270,
-        **url.bind("turn", shown.start, "span"),
-    )
-
-
-PAGE = Page("Run", "run", "timeline", None, show_run)
+def _label(turns: range, findings: int) -> str:
+    return turn_range(turns[0], turns[-1]) + (f" · {units.count(findings, 'finding')}" if findings else "")

@@ -6,10 +6,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from spinwatch_dashboard import firings, url, words
-from spinwatch_dashboard.markup import Content, is_saving, show, tag
-from spinwatch_dashboard.run_view.payload import readable, unescaped
 from spinwatch_dashboard.run_view.story import Story, message_link, show_page, span_link
-from spinwatch_dashboard.widgets import aside, badge, empty, link
+from spinwatch_dashboard.text import readable, unescaped
+from spinwatch_dashboard.ui import Content, aside, badge, empty, is_saving, link_here, show, tag
 from spinwatch_queries import units
 from spinwatch_queries.reads import run as reads
 from spinwatch_queries.reads import search
@@ -53,7 +52,9 @@ def draw(story: Story, turn: int) -> None:
     places = _places(story, events) if at or sought else {}
     found = search.all_matches(story.reader.store, story.summary, sought) if sought else set()
     matches = list(dict.fromkeys(own for id_, (own, _) in places.items() if id_ in found))
-    target, focus = places.get(at) or ("", story.position(events, turn) if _opens_at(story, turn) else 0)
+    # A conversation is read from its start, unless a finding or the address points into it.
+    is_pointed_at = turn > 1 and (story.summary.findings or url.get("turn") or url.get("span"))
+    target, focus = places.get(at) or ("", story.position(events, turn) if is_pointed_at else 0)
     show_page(story, events, PAGE_SIZE, focus, lambda rows: _page(story, events[rows], target, matches))
 
 
@@ -75,7 +76,7 @@ def _own_turn(story: Story, span: Span) -> Turn | None:
 
 
 def _places(story: Story, events: Sequence[Span]) -> dict[str, tuple[str, int]]:
-    """By the id of a segment, a span or its copy, in reading order: its message's id, and the index of its event."""
+    """Map the id of each segment, span and copy, in reading order, to its message's id and its event's index."""
     places: dict[str, tuple[str, int]] = {}
     for index, span in enumerate(map(reads.header, events)):
         for segment in _news(story, turn) if (turn := _own_turn(story, span)) else ():
@@ -92,9 +93,8 @@ def _page(story: Story, listed: Sequence[Span], target: str = "", matches: Seque
     }
     texts = story.reader.texts(segment for shown in added.values() for segment in (*shown.head, *shown.latest))
     for span in listed:
-        own = content[span.span_id]
-        is_turn = span.span_id in added
-        for message in _turn(story, span, own, added[span.span_id], texts) if is_turn else [_event(story, span, own)]:
+        own, shown = content[span.span_id], added.get(span.span_id)
+        for message in _turn(story, span, own.output, shown, texts) if shown else [_event(story, span, own)]:
             speaker = tag("div.speaker.muted.small", message.speaker, _among(matches, message.id))
             body = tag("div", message.body)
             drawn = tag(f"div.message{message.style}", speaker, body, id=f"{span.span_id}-{message.id}")
@@ -110,17 +110,12 @@ def _among(matches: Sequence[str], message_id: str) -> Content:
     return tag("div", f"Match {place + 1:,} of {len(matches):,}", aside(previous, following))
 
 
-def _opens_at(story: Story, turn: int) -> bool:
-    """A conversation is read from its start, unless a finding or the address points into it."""
-    return turn > 1 and bool(story.summary.findings or url.get("turn") or url.get("span"))
-
-
 def _shown(call: Span, added: list[str], target: str) -> Shown:
     head = list(takewhile(lambda segment: reads.role(segment) in HEAD, added))[:MESSAGES]
     rest = added[len(head) :]
     if is_saving():
         return Shown(head, 0, rest)
-    most = url.number("messages", default=MESSAGES) if url.get("history") == call.span_id else MESSAGES
+    most = url.number("messages", MESSAGES) if url.get("history") == call.span_id else MESSAGES
     most = max(most, len(rest) - rest.index(target)) if target in rest else most
     return Shown(head, max(len(rest) - most, 0), rest[-most:])
 
@@ -135,18 +130,16 @@ def _news(story: Story, turn: Turn) -> list[str]:
     return [segment for segment in turn.added if segment not in head and not told.get(reads.role(segment))]
 
 
-def _turn(
-    story: Story, call: Span, content: reads.Content, added: Shown, texts: Mapping[str, str]
-) -> Iterator[Message]:
+def _turn(story: Story, call: Span, output: str, added: Shown, texts: Mapping[str, str]) -> Iterator[Message]:
     yield from (_segment(segment, texts) for segment in added.head)
     if added.hidden:
         more = min(added.hidden, MORE_MESSAGES)
-        address = url.here(history=call.span_id, messages=len(added.latest) + more)
-        of_all = f" of {added.hidden:,}" if added.hidden > more else None
-        yield Message("history", "History", [link(f"Show {units.count(more, 'earlier message')}", address), of_all])
+        label = f"Show {units.count(more, 'earlier message')}"
+        earlier = link_here(label, history=call.span_id, messages=len(added.latest) + more)
+        yield Message("history", "History", [earlier, f" of {added.hidden:,}" if added.hidden > more else None])
     yield from (_segment(segment, texts) for segment in added.latest)
     asked = ", ".join(dict.fromkeys(tool.name for tool in call.requested_tools))
-    reply = _text(content.output) if content.output else aside(f"Asked for {asked}" if asked else "No text recorded")
+    reply = _text(output) if output else aside(f"Asked for {asked}" if asked else "No text recorded")
     reread = words.kind_badge("cache_reread") if call.span_id in story.rereads else None
     judged = _progress(story, call) if call.span_id in story.stalls or not story.run.steps else None
     flags = tag("span.badges", reread, judged) if reread or judged else None
@@ -173,13 +166,10 @@ def _event(story: Story, span: Span, content: reads.Content) -> Message:
     if span.kind == "other":
         return message(SPEAKERS[span.name], _text(content.input, folded=span.name != Said.PROMPT))
     result = content.output or span.error
-    body = [
-        span_link(span.subject, span),
-        tag("span.badges", _progress(story, span), badge("Failed", "waste") if span.error else None),
-        _text(content.input, "pre") if content.input else None,
-        _text(result, "pre.result") if result else aside("No result recorded"),
-    ]
-    return message("Tool", body)
+    flags = tag("span.badges", _progress(story, span), badge("Failed", "waste") if span.error else None)
+    asked = _text(content.input, "pre") if content.input else None
+    answered = _text(result, "pre.result") if result else aside("No result recorded")
+    return message("Tool", [span_link(span.subject, span), flags, asked, answered])
 
 
 def _progress(story: Story, step: Span) -> Content:

@@ -6,9 +6,7 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import Literal
 
-from markupsafe import Markup
-
-from spinwatch_dashboard.markup import Content, tag
+from spinwatch_dashboard.ui import Content, tag
 
 CONTEXT = 160  # characters on each side of a change
 MOST_COMPARED = 1500  # words; the comparison is quadratic
@@ -38,7 +36,7 @@ def pieces(old: str, new: str) -> Iterator[Piece]:
     yield "same", "".join(before[len(before) - tail :])
 
 
-def render(old: str, new: str) -> Markup:
+def render(old: str, new: str) -> Content:
     found = [piece for piece in pieces(old, new) if piece[1]]
     parts = (
         _shortened(text, first=place == 0, last=place == len(found) - 1)

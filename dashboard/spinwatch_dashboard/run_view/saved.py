@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 from spinwatch_dashboard import theme, words
-from spinwatch_dashboard.markup import saving, show, tag
 from spinwatch_dashboard.run_view import bill, conversation, turn_chart, verdict
 from spinwatch_dashboard.run_view.story import Story
-from spinwatch_dashboard.widgets import aside, dotted, heading, section
+from spinwatch_dashboard.ui import aside, dotted, heading, saving, section, show, tag
 from spinwatch_queries import units
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.findings.quotes import without_text
@@ -41,13 +40,12 @@ def as_html(reader: RunReader, analysis: AnalysisSettings, *, with_text: bool) -
             section("Turns", "the prompt tokens of each")
             turn_chart.draw_still(story)
         verdict.draw_findings(story, len(run.findings))
-        bill.draw_split(story)
-        bill.draw_dearest(story)
+        bill.draw(story)
         if with_text:
             section("Conversation")
             conversation.draw_whole(story)
         left_out = None if with_text else "The conversation's text is left out."
         show(aside(f"Saved by spinwatch from run {run.run_id}"), aside([_MARKS, " ", left_out]))
-    styles = Markup("{}<style>{}</style>").format(Markup(theme.style_sheet()), Markup(theme.asset("saved.css")))
+    styles = Markup(f"{theme.style_sheet()}<style>{theme.asset('saved.css')}</style>")
     title = units.about(words.run_name(run), run.project)
     return str(_PAGE.format(title=title, styles=styles, body=tag("body.sw", tag("main", parts))))

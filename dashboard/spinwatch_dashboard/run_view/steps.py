@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from spinwatch_dashboard import words
-from spinwatch_dashboard.markup import Content, join, tag
-from spinwatch_dashboard.run_view.payload import unescaped
 from spinwatch_dashboard.run_view.story import Story, show_page, span_link, turn_range
-from spinwatch_dashboard.widgets import aside, badge, empty
+from spinwatch_dashboard.text import unescaped
+from spinwatch_dashboard.ui import Content, aside, badge, empty, join, tag
 from spinwatch_queries import units
 from spinwatch_queries.reads.run import StepPreview
 from spinwatch_queries.span import Span
@@ -19,8 +18,7 @@ FEWEST_REPEATS, MOST_NAMES = 3, 3
 
 
 def draw(story: Story, turn: int) -> None:
-    groups = collapse(story.run.steps, story.stalls)
-    if not groups:
+    if not (groups := collapse(story.run.steps, story.stalls)):
         empty("No tool calls", "None were recorded in this run.")
         return
 
@@ -35,25 +33,22 @@ def draw(story: Story, turn: int) -> None:
 def arguments(story: Story, preview: StepPreview) -> Content:
     """Say in a line what a tool was asked, with paths taken from the project's folder."""
     folder = f"{story.summary.project}/" if "/" in story.summary.project else ""
-
-    def value(start: str) -> str:
-        text = unescaped(start).replace(folder, "")
-        return text[1:].removesuffix('"') if text.startswith('"') else text
-
-    values = (
-        [f"{one.name}: " if one.name else None, tag("code", value(one.start))]
-        for one in preview.arguments
-        if one.start not in ("false", "null", '""')
-    )
+    values = []
+    for one in preview.arguments:
+        if one.start not in ("false", "null", '""'):
+            text = unescaped(one.start).replace(folder, "")
+            text = text[1:].removesuffix('"') if text.startswith('"') else text
+            values.append([one.name and f"{one.name}: ", tag("code", text)])
     return join(values, ", ")
 
 
 def collapse(steps: Sequence[Span], stalls: Mapping[str, object]) -> list[list[Span]]:
     """Neighbours stay together when they are in one stall, or else call one tool."""
-    groups = [list(group) for _, group in groupby(steps, lambda step: stalls.get(step.span_id, step.subject))]
-    return [
-        part for group in groups for part in ([group] if len(group) >= FEWEST_REPEATS else [[step] for step in group])
-    ]
+    groups = []
+    for _, neighbours in groupby(steps, lambda step: stalls.get(step.span_id, step.subject)):
+        group = list(neighbours)
+        groups += [group] if len(group) >= FEWEST_REPEATS else [[step] for step in group]
+    return groups
 
 
 def describe(steps: Sequence[Span], previews: Sequence[StepPreview]) -> Content:
@@ -71,11 +66,7 @@ def _changed_arguments(previews: Sequence[StepPreview]) -> Content:
         return "same arguments"
     if "" in changed or len(changed) > MOST_NAMES:
         return "different arguments"
-    return [
-        "only " if len(changed) < len(names) else "",
-        join((tag("code", name) for name in changed), ", "),
-        " changed",
-    ]
+    return ["only " * (len(changed) < len(names)), join((tag("code", name) for name in changed), ", "), " changed"]
 
 
 def _results(steps: Sequence[Span], previews: Sequence[StepPreview]) -> str | None:
@@ -87,45 +78,30 @@ def _results(steps: Sequence[Span], previews: Sequence[StepPreview]) -> str | No
 
 def _group(story: Story, steps: list[Span], previews: Mapping[str, StepPreview]) -> Content:
     first, last = story.run.turn(steps[0]), story.run.turn(steps[-1])
-    turns = turn_range(first, last) if last else ""
-    tools = Counter(step.subject for step in steps)
-    names = (f"{tool} \N{MULTIPLICATION SIGN}{count:,}" if len(steps) > 1 else tool for tool, count in tools.items())
-    failed = sum(bool(step.error) for step in steps)
-    repeats = describe(steps, [previews[step.span_id] for step in steps]) if len(steps) > 1 else None
-    line = tag(
-        "summary",
-        tag("span.muted.small.lead", turns) if story.run.calls else None,
-        tag(
-            "span.line",
-            tag("b", ", ".join(names)),
-            repeats and [", ", repeats],
-            " ",
-            tag("bdi.muted.small", arguments(story, previews[steps[0].span_id])) if len(steps) == 1 else None,
-        ),
+    own, failed = [previews[step.span_id] for step in steps], sum(bool(step.error) for step in steps)
+    if len(steps) == 1:
+        what = [tag("b", steps[0].subject), " ", tag("bdi.muted.small", arguments(story, own[0]))]
+    else:
+        tools = Counter(step.subject for step in steps)
+        names = ", ".join(f"{tool} \N{MULTIPLICATION SIGN}{count:,}" for tool, count in tools.items())
+        what = [join([tag("b", names), describe(steps, own)], ", ")]
+    line = [
+        tag("span.muted.small.lead", turn_range(first, last) if last else None) if story.run.calls else None,
+        tag("span.line", what),
         words.kind_badge("no_progress") if steps[0].span_id in story.stalls else None,
         badge("Failed" if len(steps) == 1 else f"{failed:,} failed", "waste") if failed else None,
         tag("span.muted.small.number", units.seconds(sum(step.seconds for step in steps))),
-    )
-    calls = [
-        _call(story, step, previews[step.span_id])
-        for step in (steps if len(steps) <= 2 * EDGE else steps[:EDGE] + steps[-EDGE:])
     ]
-    if len(steps) > 2 * EDGE:
-        calls.insert(EDGE, tag("div.call", aside(f"{len(steps) - 2 * EDGE:,} more, all listed in the conversation")))
-    return tag("details.step", line, calls, id=f"step-{steps[0].span_id}")
+    listed = steps[:EDGE] + steps[EDGE:][-EDGE:]
+    calls = [_call(story, step, previews[step.span_id]) for step in listed]
+    if hidden := len(steps) - len(listed):
+        calls.insert(EDGE, tag("div.call", aside(f"{hidden:,} more, all listed in the conversation")))
+    return tag("details.step", tag("summary", line), calls, id=f"step-{steps[0].span_id}")
 
 
 def _call(story: Story, step: Span, preview: StepPreview) -> Content:
     reason = story.reasons.get(step.span_id)
+    name = [span_link(step.subject, step), " ", reason and [badge(reason), " "]]
+    asked = tag("div.line", name, tag("bdi.muted", arguments(story, preview)))
     result = unescaped(preview.result) or step.error or "no result recorded"
-    return tag(
-        "div.call.small",
-        tag(
-            "div.line",
-            span_link(step.subject, step),
-            " ",
-            reason and [badge(reason), " "],
-            tag("bdi.muted", arguments(story, preview)),
-        ),
-        tag("div.line.muted", "→ ", tag("bdi", result)),
-    )
+    return tag("div.call.small", asked, tag("div.line.muted", "→ ", tag("bdi", result)))

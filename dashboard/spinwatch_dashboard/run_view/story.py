@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 
-import streamlit as st
 from markupsafe import Markup
 
-from spinwatch_dashboard import clock, context, url
-from spinwatch_dashboard.markup import Content, is_saving, join, show, tag
-from spinwatch_dashboard.paging import pager
-from spinwatch_dashboard.widgets import aside, link
+from spinwatch_dashboard import clock, url
+from spinwatch_dashboard.ui import Content, aside, link_here, pager, show, tag
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.reads.run import RunReader
 from spinwatch_queries.run.run import RecordedRun
@@ -39,29 +36,22 @@ class Story:
 
     @cached_property
     def rereads(self) -> dict[str, Finding]:
-        """The re-read findings, by the call that paid."""
+        """The key is the id of the call that paid."""
         return {finding.span_ids[0]: finding for finding in self.summary.findings if finding.kind == "cache_reread"}
 
     @cached_property
     def stalls(self) -> dict[str, Finding]:
-        """The stalls, by tool step, or by model call where the agent acts through text."""
+        """The key is the id of a tool step, or of a model call where the agent acts through text."""
         stalls = (finding for finding in self.summary.findings if finding.kind == "no_progress")
         return {span_id: finding for finding in stalls for span_id in finding.span_ids}
 
     @cached_property
-    def stalled_turns(self) -> set[int]:
-        return {self.run.turn(step) for step in (*self.run.steps, *self.run.calls) if step.span_id in self.stalls}
-
-    @cached_property
     def reasons(self) -> dict[str, str]:
-        """Why each step was or was not progress."""
+        """Say why each step was or was not progress."""
         return progress.reasons(self.run, self.analysis.for_agent(self.run.agent).exempt_tools)
 
-    def firings(self, call: Span) -> list[Span]:
-        return self.run.turn_of[call.span_id].guards
-
     def first_of_interest(self, cause: str = "") -> int:
-        """The turn of the worst finding with that cause, or of the first re-read or finding, or else the latest.
+        """Return the turn of the worst finding with that cause, or of the first re-read or finding, or else the latest.
 
         Minor findings come last, since the verdict does not speak of them.
         """
@@ -75,39 +65,28 @@ class Story:
         return next((place for place, span in enumerate(spans) if self.run.turn(span) >= turn), max(len(spans) - 1, 0))
 
 
-def load(reader: RunReader) -> Story:
-    return _load(reader, reader.summary.run_id, reader.summary.analysed_us)
-
-
-@st.cache_resource(max_entries=8, ttl=600, show_spinner=False)
-def _load(_reader: RunReader, run_id: str, analysed_us: int) -> Story:
-    return Story(_reader, _reader.structure(), context.current().analysis)
-
-
 def turn_link(text: Content, turn: int) -> Markup:
-    if is_saving():
-        return join(text)
-    return link(text, url.here(turn=turn, span=None, page=None, cause=None, at="turn"))
-
-
-def span_link(text: Content, span: Span) -> Markup:
-    return join(text) if is_saving() else link(text, url.here(span=span.span_id))
+    return link_here(text, turn=turn, span=None, page=None, cause=None, at="turn")
 
 
 def message_link(text: Content, message_id: str) -> Markup:
     """Open the conversation at a span or a segment."""
-    return join(text) if is_saving() else link(text, url.here(view="conversation", page=None, at=message_id))
+    return link_here(text, view="conversation", page=None, at=message_id)
+
+
+def span_link(text: Content, span: Span) -> Markup:
+    return link_here(text, span=span.span_id)
 
 
 def show_page(story: Story, spans: Sequence[Span], size: int, focus: int, draw: Callable[[slice], Content]) -> None:
     """Draw a page of a list that has a row for each span, by default the page with the row `focus`."""
     pages = ceil(len(spans) / size)
-    page = url.number("page", pages, focus // size + 1)
+    page = url.number("page", focus // size + 1, pages)
     url.pin(page=page)
     rows = slice((page - 1) * size, page * size)
     turn = story.run.turn(spans[rows.start])
     starts = f"This page starts at turn {turn:,} of {len(story.run.calls):,}" if turn else None
-    partway = aside(starts, link("Go to the start", url.here(page=1, at="steps"))) if page > 1 else tag("span")
+    partway = aside(starts, link_here("Go to the start", page=1, at="steps")) if page > 1 else tag("span")
     top = tag("div.paged", partway, pager(pages, page, "steps")) if pages > 1 else None
     show(top, draw(rows), pager(pages, page, "steps"))
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from spinwatch_dashboard import firings
-from spinwatch_dashboard.markup import Content, tag
 from spinwatch_dashboard.run_view.story import Story, show_page, span_link
+from spinwatch_dashboard.ui import Content, tag
 from spinwatch_queries import units
 from spinwatch_queries.span import Span
 
@@ -30,7 +30,7 @@ def _page(story: Story, listed: list[tuple[Span, int]], chosen: str) -> Content:
     length_ns = max(max(span.end_ns for span in timed) - start_ns, 1)
     offsets = (start_ns - story.summary.start_ns + length_ns * tick / TICKS for tick in range(TICKS + 1))
     axis = tag("div.axis", (tag("span", _offset(offset / 1e9, length_ns / 1e9)) for offset in offsets))
-    lines = (_line(story, span, depth, start_ns, length_ns, chosen) for span, depth in listed)
+    lines = (_line(story, span, min(depth, DEEPEST_INDENT), start_ns, length_ns, chosen) for span, depth in listed)
     return tag("div.waterfall.small", tag("div.muted", tag("span"), axis, tag("span")), lines)
 
 
@@ -61,7 +61,7 @@ def title(story: Story, span: Span) -> str:
 
 
 def _offset(seconds: float, length: float) -> str:
-    """The time as a stopwatch shows it, unless the axis is too short for that."""
+    """Write the time as a stopwatch shows it, unless the axis is too short for that."""
     if length < TICKS:
         return f"{seconds:,.3f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -81,13 +81,6 @@ def _colour(story: Story, span: Span) -> str:
 def _line(story: Story, span: Span, depth: int, start_ns: int, length_ns: int, chosen: str) -> Content:
     left, right = (min(max((moment - start_ns) / length_ns, 0), 1) for moment in (span.start_ns, span.end_ns))
     place = f"left: {left:.3%}; width: {max(right - left, 0):.3%}; background: var(--{_colour(story, span)})"
-    return tag(
-        "div.chosen" if span.span_id == chosen else "div",
-        tag(
-            "span.line",
-            span_link(title(story, span), span),
-            style=f"padding-left: {min(depth, DEEPEST_INDENT) * 0.8}rem",
-        ),
-        tag("span.track", tag("span", style=place)),
-        tag("span.muted.number", units.seconds(span.seconds)),
-    )
+    name = tag("span.line", span_link(title(story, span), span), style=f"padding-left: {depth * 0.8}rem")
+    cells = name, tag("span.track", tag("span", style=place)), tag("span.muted.number", units.seconds(span.seconds))
+    return tag("div.chosen" if span.span_id == chosen else "div", cells)

@@ -91,7 +91,7 @@ async def serve(services: Services, listeners: Listeners, demo_folder: Path | No
 
 def _dashboard(services: Services, otlp_url: str, secret: str, *, demo: bool) -> ASGIApp:
     # Streamlit is slow to load, so spans are accepted before it is.
-    from spinwatch_dashboard import create_app
+    from spinwatch_dashboard.app import create_app
     from spinwatch_dashboard.context import Context
 
     config, folder = services.config, services.folder

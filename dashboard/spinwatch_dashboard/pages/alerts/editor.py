@@ -4,6 +4,7 @@ The address holds the draft and the version that it began from, so both outlast 
 secret, so changes to them are held only by their fields and by the session.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +12,8 @@ from typing import Any
 import streamlit as st
 
 from spinwatch_dashboard import context, query_editor, url
-from spinwatch_dashboard.markup import Content, show, tag
 from spinwatch_dashboard.pages.alerts import parts
-from spinwatch_dashboard.widgets import aside, heading, link, notice
+from spinwatch_dashboard.ui import Content, aside, heading, link, show, tag, warning
 from spinwatch_queries.alerts import rules, saved_rules
 from spinwatch_queries.alerts.presets import PRESETS, finding_query
 from spinwatch_queries.alerts.rules import Rule
@@ -42,12 +42,11 @@ def show_editor(entry: Entry | None, opened: rules.Version | None) -> None:
     if merged:
         st.session_state.update({_DRAFT + name: value for name, value in _values(merged).items()})
     values = _values(start)
-    show(aside(link("← All rules", url.to("alerts"))))
+    show(aside(link("← All rules", "alerts")))
     heading("New rule" if is_new else f"Edit {start.name}")
     choices = list(_CONDITIONS)
-    preset = st.selectbox(
-        "Alert on", choices, choices.index(start.preset), _CONDITIONS.__getitem__, width=320, **_bound("preset")
-    )
+    first = choices.index(start.preset)
+    preset = st.selectbox("Alert on", choices, first, _CONDITIONS.__getitem__, width=320, **_bound("preset"))
     fields = _ask_preset(start, preset) if preset else _ask_query(values)
     left, right = st.columns(2)
     name = start.name if not is_new or preset == start.preset else _slug(preset, start.agent)
@@ -57,7 +56,7 @@ def show_editor(entry: Entry | None, opened: rules.Version | None) -> None:
         fields |= {"name": name, "notify": _ask_destinations(entry, start.name), "paused": start.paused}
     fields |= _ask_timing(values)
     if refusal:
-        notice(refusal, tone="warn")
+        warning(refusal)
     with st.container(horizontal=True):
         saving = st.button("Save", type="primary")
         previewing = st.button("Preview", icon=":material/history:")
@@ -77,7 +76,7 @@ def show_editor(entry: Entry | None, opened: rules.Version | None) -> None:
 
 
 def _save(rule: Rule, entry: Entry | None, opened: rules.Version | None) -> None:
-    current = context.current()
+    current = context.current
     if not opened:
         saved_rules.create(current.store, current.file_rules, rule)
     elif not entry:
@@ -85,16 +84,16 @@ def _save(rule: Rule, entry: Entry | None, opened: rules.Version | None) -> None
         _refuse(None, "deleted while you were editing it, with its destinations. Save creates it again.")
     elif changes := rules.changes(opened, now := entry.as_version()):
         _start_from(now)
-        _refuse(
-            rules.merged(opened.rule, rule, now.rule),
-            "changed while you were editing it.",
-            tag("ul", (tag("li", change) for change in changes)),
-            "The form now has these changes, except where you made your own. Check it, and save again.",
-        )
+        listed = tag("ul", (tag("li", change) for change in changes))
+        advice = "The form now has these changes, except where you made your own. Check it, and save again."
+        _refuse(rules.merged(opened.rule, rule, now.rule), "changed while you were editing it.", listed, advice)
     else:
         saved_rules.save(current.store, rule, entry.version)
     _forget_destinations()
-    parts.leave_for(url.to("alerts", rule=rule.name))
+    # The rule takes this page's place in the history, so that Back does not return to a draft that is already saved.
+    address = json.dumps(url.to("alerts", rule=rule.name))
+    script = f"history.replaceState(null, '', {address}); dispatchEvent(new PopStateEvent('popstate'))"
+    st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
 
 
 def _refuse(merged: Rule | None, *what_happened: Content) -> None:
@@ -112,7 +111,7 @@ def _proposed() -> Rule:
     if kind and kind not in by_kind:
         return Rule(name=_slug(kind, agent), query=finding_query(kind, agent))
     preset = by_kind.get(kind) or url.one_of("preset", PRESETS, "spiral")
-    threshold = PRESETS[preset].threshold_met_by(context.current().store, url.get("run")) if kind else None
+    threshold = PRESETS[preset].threshold_met_by(context.current.store, url.get("run")) if kind else None
     return Rule(name=_slug(preset, agent), preset=preset, agent=agent, threshold=threshold)
 
 
@@ -121,7 +120,7 @@ def _slug(*words: str) -> str:
 
 
 def _values(rule: Rule) -> dict[str, Any]:
-    """What each field shows for a rule. Every preset has a threshold of its own, since their units differ."""
+    """Return what each field shows for a rule. Every preset has a threshold of its own, since their units differ."""
     timings = {name: getattr(rule, name) for name in rules.TIMINGS}
     if rule.query:
         return timings | {"preset": "", "query": rule.query, "key": ", ".join(rule.key)}
@@ -138,34 +137,18 @@ def _ask_preset(start: Rule, name: str) -> Fields:
     preset = PRESETS[name]
     show(tag("div.muted", preset.condition.format("N") + "."))
     left, right = st.columns(2)
-    threshold = float(_values(start).get(name, preset.default))
-    return {
-        "preset": name,
-        "threshold": left.number_input(
-            f"Threshold N, in {preset.unit}", 0.0, value=threshold, step=1.0, format="%g", **_bound(name)
-        ),
-        "agent": right.text_input("Agent", start.agent, placeholder="Every agent", **_bound("agent")),
-    }
+    label, first = f"Threshold N, in {preset.unit}", float(_values(start).get(name, preset.default))
+    threshold = left.number_input(label, 0.0, value=first, step=1.0, format="%g", **_bound(name))
+    agent = right.text_input("Agent", start.agent, placeholder="Every agent", **_bound("agent"))
+    return {"preset": name, "threshold": threshold, "agent": agent}
 
 
 def _ask_query(values: dict[str, Any]) -> Fields:
-    views = link("The SQL page", url.to("sql"))
-    show(
-        tag(
-            "div.muted",
-            "Each row is an alert, and a column named summary is its sentence. ",
-            views,
-            " lists the views.",
-        )
-    )
+    views = link("The SQL page", "sql"), " lists the views."
+    show(tag("div.muted", "Each row is an alert, and a column named summary is its sentence. ", views))
     query = query_editor.edit(values.get("query", _FIRST_QUERY), 150, **_bound("query"))
-    key = st.text_input(
-        "Key columns",
-        values.get("key", ""),
-        placeholder="run_id, or else the text and date columns",
-        help="Rows with the same key are one alert.",
-        **_bound("key"),
-    )
+    default, meaning = "run_id, or else the text and date columns", "Rows with the same key are one alert."
+    key = st.text_input("Key columns", values.get("key", ""), placeholder=default, help=meaning, **_bound("key"))
     return {"query": query, "key": [name.strip() for name in key.split(",") if name.strip()]}
 
 

@@ -4,14 +4,11 @@ import math
 
 import polars as pl
 import streamlit as st
-from markupsafe import Markup
 
-from spinwatch_dashboard import context, query_editor, url
-from spinwatch_dashboard.markup import Content, show, tag
-from spinwatch_dashboard.pages import Page
+from spinwatch_dashboard import context, query_editor, ui, url
 from spinwatch_dashboard.pages.sql.chart import show_chart
-from spinwatch_dashboard.widgets import aside, empty, heading, link, notice, section, table
-from spinwatch_queries import spreadsheet, units
+from spinwatch_dashboard.ui import Content, aside, link, show, tag
+from spinwatch_queries import units
 from spinwatch_queries.user_sql import reader, views
 from spinwatch_queries.user_sql.reader import Result, as_text
 from spinwatch_queries.user_sql.views import Column
@@ -21,24 +18,15 @@ PAGE_ROWS = 50
 CELL_CHARS = 300
 
 
-def show_page() -> None:
-    store, titles = context.current().store, {query: title for title, query in views.examples().items()}
-    heading(
-        "SQL",
-        f"Read-only ClickHouse SQL, up to {reader.MAX_SECONDS} seconds and {reader.MAX_ROWS:,} rows. Times are in UTC.",
-    )
+def draw() -> None:
+    store, titles = context.current.store, {query: title for title, query in views.examples().items()}
+    limits = f"up to {reader.MAX_SECONDS} seconds and {reader.MAX_ROWS:,} rows"
+    ui.heading("SQL", f"Read-only ClickHouse SQL, {limits}. Times are in UTC.")
     query = url.get("q") or next(iter(titles))
     editor, reference = st.columns([2, 1], gap="medium")
     with editor:
-        st.selectbox(
-            "Examples",
-            list(titles),
-            index=None,
-            format_func=titles.__getitem__,
-            placeholder="Start from an example",
-            label_visibility="collapsed",
-            **url.bind("q", query if query in titles else None),
-        )
+        bound = url.bind("q", query if query in titles else None)
+        url.dropdown("Examples", titles, index=None, placeholder="Start from an example", **bound)
         with st.form("sql", border=False):
             key = f"sql:{query}"  # the box follows the address
             query_editor.edit(query, EDITOR_HEIGHT, key=key)
@@ -55,18 +43,10 @@ def show_page() -> None:
         _show_result(query, reader.run(store, query))
 
 
-def _view(name: str, columns: list[Column]) -> Markup:
-    spread = "display: flex; justify-content: space-between; gap: 0.5rem"
-    lines = (
-        tag("div.small", tag("span", column.name), tag("span.muted", _kind(column), title=column.type), style=spread)
-        for column in columns
-    )
-    return tag(
-        "details",
-        tag("summary", tag("b", name)),
-        tag("p.muted.small", views.VIEWS[name], style="margin: 0 0 0.35rem"),
-        lines,
-    )
+def _view(name: str, columns: list[Column]) -> Content:
+    about = tag("p.muted.small", views.VIEWS[name], style="margin: 0 0 0.35rem")
+    lines = (tag("div.spread.small", one.name, tag("span.muted", _kind(one), title=one.type)) for one in columns)
+    return tag("details", tag("summary", tag("b", name)), about, lines)
 
 
 def _kind(column: Column) -> str:
@@ -77,15 +57,12 @@ def _kind(column: Column) -> str:
 
 @st.fragment  # so that paging and charting do not run the query again
 def _show_result(query: str, result: Result) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        section(units.count(len(result.rows), "row"), link("Alert on this query", url.to("alerts", query=query)))
-        st.download_button(
-            "CSV", lambda: _csv(result), "spinwatch.csv", "text/csv", icon=":material/download:", on_click="ignore"
-        )
+    with ui.section_row(units.count(len(result.rows), "row"), link("Alert on this query", "alerts", query=query)):
+        ui.offer_csv("CSV", "spinwatch.csv", lambda: _for_a_file(result))
     if result.truncated:
-        notice(f"The result was cut at {reader.MAX_ROWS:,} rows. Filter or group it to see the rest.", tone="warn")
+        ui.warning(f"The result was cut at {reader.MAX_ROWS:,} rows. Filter or group it to see the rest.")
     if not result.rows:
-        empty("No rows", "The query ran, and nothing matched.")
+        ui.empty("No rows", "The query ran, and nothing matched.")
         return
     table_tab, chart_tab = st.tabs(["Table", "Chart"])
     with table_tab:
@@ -98,13 +75,10 @@ def _show_table(query: str, result: Result) -> None:
     place, rows = st.container(), result.with_totals()
     pages = math.ceil(len(rows) / PAGE_ROWS)
     page = st.pagination(pages, key=f"rows:{query}") if pages > 1 else 1
+    cells = (list(map(_cell, result.columns, row)) for row in rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS])
+    numeric = [index for index, column in enumerate(result.columns) if column.is_number]
     with place:
-        table(
-            [column.name for column in result.columns],
-            (list(map(_cell, result.columns, row)) for row in rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS]),
-            numeric=[index for index, column in enumerate(result.columns) if column.is_number],
-            grid=True,
-        )
+        ui.table([column.name for column in result.columns], cells, numeric, grid=True)
 
 
 def _cell(column: Column, value: object) -> Content:
@@ -112,21 +86,15 @@ def _cell(column: Column, value: object) -> Content:
     if value is None:
         return tag("span.muted", text)
     if column.name == "run_id" and text not in ("", "Total"):
-        return link(text[:8], url.to("run", id=text))
+        return link(text[:8], "run", id=text)
     if len(text) <= 40:
-        return tag("span", text, style="white-space: nowrap")
+        return tag("span.unbroken", text)
     return tag("div", text if len(text) <= CELL_CHARS else f"{text[:CELL_CHARS]}…", style="min-width: 26rem")
 
 
-def _csv(result: Result) -> str:
-    values = {
-        column.name: [
-            row[index] if row[index] is None or column.is_number else as_text(row[index])
-            for row in result.with_totals()
-        ]
-        for index, column in enumerate(result.columns)
-    }
-    return spreadsheet.to_csv(pl.DataFrame(values, strict=False))
-
-
-PAGE = Page("SQL", "sql", "terminal", 31, show_page)
+def _for_a_file(result: Result) -> pl.DataFrame:
+    rows, values = result.with_totals(), {}
+    for index, column in enumerate(result.columns):
+        cells = (row[index] for row in rows)
+        values[column.name] = [cell if cell is None or column.is_number else as_text(cell) for cell in cells]
+    return pl.DataFrame(values, strict=False)

@@ -6,9 +6,9 @@ import altair as alt
 import polars as pl
 import streamlit as st
 
-from spinwatch_dashboard.markup import show, tag
 from spinwatch_dashboard.theme import COLOURS
-from spinwatch_dashboard.widgets import empty, legend
+from spinwatch_dashboard.ui import empty, legend, show, tag
+from spinwatch_dashboard.url import numbered
 from spinwatch_queries.user_sql.reader import Result, as_text
 from spinwatch_queries.user_sql.views import Column
 
@@ -37,15 +37,13 @@ def show_chart(result: Result) -> None:
         records = records[:MAX_BARS]
         show(tag("p.muted.small", f"The first {MAX_BARS} rows."))
     # Vega reads dots and brackets in a field's name as a path, so the fields get names of our own.
-    frame = pl.DataFrame(
-        {
-            "x": _bar_names(records, x, columns) if x in labels else [row[x] for row in records],
-            "y": [float(row[y]) for row in records],
-            "series": [as_text(row[series])[:LABEL_CHARS] if series else "" for row in records],
-        },
-        strict=False,
-    )
-    st.altair_chart(_chart(_coloured(frame, with_legend=bool(series)), columns[x], y, series), width="stretch")
+    values = {
+        "x": _bar_names(records, x, columns) if x in labels else [row[x] for row in records],
+        "y": [float(row[y]) for row in records],
+        "series": [as_text(row[series])[:LABEL_CHARS] if series else "" for row in records],
+    }
+    frame = _coloured(pl.DataFrame(values, strict=False), with_legend=bool(series))
+    st.altair_chart(_chart(frame, columns[x], y, series), width="stretch")
 
 
 def _bar_names(records: list[dict[str, Any]], along: str, columns: dict[str, Column]) -> list[str]:
@@ -56,8 +54,7 @@ def _bar_names(records: list[dict[str, Any]], along: str, columns: dict[str, Col
             extras = [as_text(row[column.name])[:LABEL_CHARS] for row in records]
             if len(set(zip(names, extras, strict=True))) > len(set(names)):
                 names = [" · ".join(filter(None, pair)) for pair in zip(names, extras, strict=True)]
-    counts = [names[: place + 1].count(name) for place, name in enumerate(names)]
-    return [f"{name} ({count})" if count > 1 else name for name, count in zip(names, counts, strict=True)]
+    return numbered(names)
 
 
 def _coloured(frame: pl.DataFrame, with_legend: bool) -> pl.DataFrame:
@@ -72,7 +69,7 @@ def _coloured(frame: pl.DataFrame, with_legend: bool) -> pl.DataFrame:
     return frame.with_columns(colour=pl.col("series").replace_strict(colours, default=COLOURS["other"]))
 
 
-def _chart(frame: pl.DataFrame, along: Column, y: str, series: str | None) -> alt.Chart:
+def _chart(frame: pl.DataFrame, along: Column, y: str, series: str | None) -> Any:
     # The colon keeps a column named "image" or "title" from meaning something to Vega's tooltip.
     tooltip = [alt.Tooltip("x:N", title=f"{along.name}:"), alt.Tooltip("y:Q", title=f"{y}:", format=",.6~r")]
     tooltip += [alt.Tooltip("series:N", title=f"{series}:")] if series else []
@@ -83,8 +80,8 @@ def _chart(frame: pl.DataFrame, along: Column, y: str, series: str | None) -> al
         time = alt.X("x:T", title=along.name, scale=alt.Scale(type="utc", padding=16), axis=axis)
         is_line = not frame.select("x", "series").is_duplicated().any()  # a line has one value at each time
         marks = chart.mark_line(point=True) if is_line else chart.mark_circle(size=60)
-        return marks.encode(x=time, y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
+        return marks.encode(x=time, y=alt.Y("y:Q", title=y))
     if along.is_number:
-        return chart.mark_circle(size=60).encode(x=alt.X("x:Q", title=along.name), y=alt.Y("y:Q", title=y))  # type: ignore[no-any-return]
+        return chart.mark_circle(size=60).encode(x=alt.X("x:Q", title=along.name), y=alt.Y("y:Q", title=y))
     names = alt.Y("x:N", title=None, sort=None, axis=alt.Axis(labelLimit=70 if along.name == "run_id" else 280))
-    return chart.mark_bar().encode(y=names, x=alt.X("y:Q", title=y, stack=None)).properties(height=alt.Step(28))  # type: ignore[no-any-return]
+    return chart.mark_bar().encode(y=names, x=alt.X("y:Q", title=y, stack=None)).properties(height=alt.Step(28))

@@ -1,17 +1,16 @@
-"""Stacked bars over time, cut in the viewer's time zone."""
+"""Stacked charts, and the periods of those over time, which are cut in the viewer's time zone."""
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import altair as alt
 import polars as pl
 import streamlit as st
 
 from spinwatch_dashboard import clock
-from spinwatch_dashboard.markup import show
 from spinwatch_dashboard.theme import COLOURS
-from spinwatch_dashboard.widgets import legend
+from spinwatch_dashboard.ui import legend, show
 from spinwatch_queries import units
 from spinwatch_queries.reads.spend import add_up
 
@@ -37,14 +36,14 @@ MINUTES = Unit(lambda minutes: units.seconds(minutes * 60), "format(datum.value,
 DOLLARS = Unit(units.usd, "format(datum.value, '$,.2f')", 0.03)
 TOKENS = Unit(units.tokens, "replace(format(datum.value, '~s'), 'G', 'B')", 1000)
 
-DAY = Period("day", "1d", 86_400, "%-d %b %Y")
+DAY = Period("day", "1d", 86_400, "%-d %b")
 MONTH = Period("month", "1mo", 31 * 86_400, "%b %Y")
 PERIODS = [
     Period("minute", "1m", 60, "%H:%M"),
     Period("15 minutes", "15m", QUARTER_HOUR, "%H:%M"),
     Period("hour", "1h", 3600, "%-d %b %H:%M"),
     Period("6 hours", "6h", 21_600, "%-d %b %H:%M"),
-    DAY._replace(label="%-d %b"),
+    DAY,
     Period("week", "1w", 7 * 86_400, "%-d %b %Y"),
     MONTH,
     Period("year", "1y", 366 * 86_400, "%Y"),
@@ -67,40 +66,36 @@ def by_period(frame: pl.DataFrame, period: Period) -> pl.DataFrame:
     return add_up(frame.with_columns(period=start).drop("time_ns"), "period").sort("period")
 
 
-def stacked_bars(frame: pl.DataFrame, period: Period, series: Mapping[str, str], unit: Unit) -> None:
-    """`frame` is from `by_period`. `series` labels its columns, which are named after their colours, bottom first."""
+def stacked(amounts: Mapping[Any, Any], series: Mapping[str, str], in_words: Callable[[Any], str], x: str) -> alt.Chart:
+    """Stack amounts, which are keyed by the field `x` and then by colour. `series` labels the colours, bottom first."""
+    rows = [
+        (at, label, layer, float(own[colour]), in_words(own[colour]))
+        for layer, (colour, label) in enumerate(series.items())
+        for at, own in amounts.items()
+        if own.get(colour) is not None
+    ]
+    data = pl.DataFrame(rows, {x: None, "part": str, "layer": int, "amount": float, "text": str}, orient="row")
+    colours = alt.Scale(domain=list(series.values()), range=[COLOURS[colour] for colour in series])
+    return alt.Chart(data).encode(alt.Color("part:N", legend=None, scale=colours), alt.Order("layer:Q"))
+
+
+def over_time(frame: pl.DataFrame, period: Period, series: Mapping[str, str], unit: Unit) -> None:
+    """Draw a bar for each row of `by_period`. The columns that `series` labels are named after their colours."""
     first, last = frame["period"][0], frame["period"][-1]
     first = min(first, last - timedelta(seconds=period.seconds * (FEWEST_BARS - 1)))
     starts = pl.datetime_range(pl.lit(first).dt.truncate(period.every), last, period.every)
     labels = pl.select(starts.dt.strftime(period.label)).to_series().to_list()
-    data = (
-        frame.with_columns(pl.col(list(series)).cast(pl.Float64), when=pl.col("period").dt.strftime(period.label))
-        .unpivot(list(series), index="when", variable_name="series", value_name="amount")
-        .drop_nulls()
-        .with_columns(
-            name=pl.col("series").replace_strict(series),
-            layer=pl.col("series").replace_strict({name: place for place, name in enumerate(series)}),
-        )
-    )
     ticks = labels[:: -(len(labels) // MOST_LABELS + 1)]
-    data = data.with_columns(text=pl.Series(map(unit.in_words, data["amount"]), dtype=pl.String))
-    chart = (
-        alt.Chart(data, height=190)
-        .mark_bar()
-        .encode(
-            alt.X("when:O", title=None).scale(domain=labels, paddingInner=0.25).axis(values=ticks, labelAngle=0),
-            alt.Y("amount:Q", title=None)
-            .scale(domain={"unionWith": [0, unit.least_top]})
-            .axis(labelExpr=unit.axis_label, tickCount=3),
-            alt.Color("series:N", legend=None).scale(domain=list(series), range=[COLOURS[name] for name in series]),
-            alt.Order("layer:Q"),
-            tooltip=[
-                alt.Tooltip("when:O", title="From"),
-                alt.Tooltip("name:N", title="Part"),
-                alt.Tooltip("text:N", title="Amount"),
-            ],
-        )
-    )
+    amounts = dict(zip(frame["period"].dt.strftime(period.label), frame.to_dicts(), strict=True))
+    x = alt.X("when:O", title=None).scale(domain=labels, paddingInner=0.25).axis(values=ticks, labelAngle=0)
+    axis = alt.Axis(labelExpr=unit.axis_label, tickCount=3)
+    y = alt.Y("amount:Q", title=None, axis=axis).scale(domain={"unionWith": [0, unit.least_top]})
+    bars = stacked(amounts, series, unit.in_words, "when").mark_bar().properties(height=190)
+    chart = bars.encode(x, y, tooltip=tooltip(when="From", part="Part", text="Amount"))
     with st.container(gap="xsmall"):
         show(legend(series))
         st.altair_chart(chart, alt=f"{' and '.join(series.values())}, per {period.name}")
+
+
+def tooltip(**titles: str) -> list[alt.Tooltip]:
+    return [alt.Tooltip(f"{field}:O", title=title) for field, title in titles.items()]

@@ -1,14 +1,16 @@
-"""A tool's arguments or result as a person would write them, and not as JSON escapes them."""
+"""Trace text as a person would write it, and not as JSON escapes it, with the words of a search marked."""
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
-from spinwatch_dashboard.marking import marked
-from spinwatch_dashboard.markup import Content, tag
+from spinwatch_dashboard import url
+from spinwatch_dashboard.ui import Content, is_saving, tag
+from spinwatch_queries.reads import search
 
 DEEPEST = 12
+BEFORE, AFTER = 60, 130  # the characters of an excerpt on each side of the match's start
 LONGEST = 50_000  # characters; longer JSON would make too many elements, and is only unescaped
 
 _decode = msgspec.json.Decoder(float_hook=str).decode  # so that 1.10 stays 1.10
@@ -25,8 +27,10 @@ _AS_TYPED = {"command-name": "{} ", "command-message": "", "bash-input": "! {}\n
 
 def readable(text: str) -> Content:
     """JSON becomes names and values; other text stays as it is."""
-    value = _parsed(text)
-    return list(_nested(value, 0))
+    if _JSON.match(text) and len(text) <= LONGEST:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return _nested(_decode(text), 0)
+    return _marked(unescaped(text))
 
 
 def unescaped(text: str) -> str:
@@ -41,6 +45,18 @@ def unescaped(text: str) -> str:
     return _ESCAPES.sub(character, text) if _JSON.match(text) else _untagged(text)
 
 
+def excerpt(text: str) -> Content:
+    """Return the text around the longest match, which is likely to be the rarest, or None if there is none."""
+    text = " ".join(text.split())
+    if not (found := max(search.any_word(url.get("q")).finditer(text), key=lambda found: len(found[0]), default=None)):
+        return None
+    start = found.start()
+    before, after = text[max(start - BEFORE, 0) : start], text[start : start + AFTER]
+    if start > BEFORE:
+        before = "…" + re.sub(r"^\S* ", "", before)
+    return _marked(before + after + "…" * (len(text) > start + AFTER))
+
+
 def _untagged(text: str) -> str:
     """Only the tags that a text begins with are the program's. Any later ones are being quoted."""
     typed, end = [], 0
@@ -50,25 +66,22 @@ def _untagged(text: str) -> str:
     return ("".join(typed) + text[end:]).strip() if end else text
 
 
-def _parsed(text: str) -> object:
-    try:
-        if _JSON.match(text) and len(text) <= LONGEST:
-            return _decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        pass
-    return unescaped(text)
-
-
-def _nested(value: object, depth: int) -> Iterator[Content]:
+def _nested(value: object, depth: int) -> Content:
     if isinstance(value, dict) and value and depth < DEEPEST:
-        yield from (_entry(f"{name}: ", item, depth) for name, item in value.items())
-    elif isinstance(value, list) and value and depth < DEEPEST:
-        yield from (_entry("- ", item, depth) for item in value)
-    else:
-        yield marked(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+        return [_entry(f"{name}: ", item, depth) for name, item in value.items()]
+    if isinstance(value, list) and value and depth < DEEPEST:
+        return [_entry("- ", item, depth) for item in value]
+    return _marked(value if isinstance(value, str) else msgspec.json.encode(value).decode())
 
 
 def _entry(label: str, value: object, depth: int) -> Content:
     own_lines = "\n" in value if isinstance(value, str) else isinstance(value, dict | list) and bool(value)
-    inside = list(_nested(value, depth + 1))
-    return tag("span.entry", tag("bdi.muted", marked(label)), tag("span.inside" if own_lines else "bdi", inside))
+    inside = tag("span.inside" if own_lines else "bdi", _nested(value, depth + 1))
+    return tag("span.entry", tag("bdi.muted", _marked(label)), inside)
+
+
+def _marked(text: str) -> Content:
+    if is_saving() or not (words := url.get("q")):
+        return text
+    pieces = search.any_word(words).split(text)
+    return [tag("mark", piece) if place % 2 else piece for place, piece in enumerate(pieces)]
