@@ -10,8 +10,7 @@ from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 
-from spinwatch._export import destinations
-from spinwatch._export.outbox import RefusedError, UnavailableError
+from spinwatch._export.destinations import File, RefusedError, UnavailableError, from_environment
 from spinwatch._frameworks import ADAPTERS
 from spinwatch._hooks.safety import misfits, package_of
 from spinwatch._transports import TRANSPORTS
@@ -76,19 +75,19 @@ def clients() -> Iterator[tuple[str, str]]:
 
 def destination() -> tuple[str, str]:
     """Try the collector with an export of no spans, which leaves nothing behind."""
-    where = destinations.from_environment()
-    if isinstance(where, destinations.File):
+    where = from_environment()
+    if isinstance(where, File):
         return "note", f"SPINWATCH_FILE is set, so spans go to {os.environ['SPINWATCH_FILE']} and to no collector."
-    if not isinstance(where, destinations.Collector):
+    if not where:
         return "mend", "OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER keeps spans from being sent."
     try:
-        where.channel.post(b"")
+        where.post(b"")
     except (RefusedError, UnavailableError) as error:
-        problem = f"The collector at {mask(where.channel.endpoint)}"
+        problem = f"The collector at {mask(where.endpoint)}"
         if isinstance(error, RefusedError):
             return "mend", f"{problem} refuses spans ({error}). Check the address and OTEL_EXPORTER_OTLP_HEADERS."
         return "mend", f"{problem} cannot be reached ({error}). Run `spinwatch up`, or set OTEL_EXPORTER_OTLP_ENDPOINT."
-    return "ok", f"The collector at {mask(where.channel.endpoint)} accepts spans with this shell's settings."
+    return "ok", f"The collector at {mask(where.endpoint)} accepts spans with this shell's settings."
 
 
 def main() -> int:

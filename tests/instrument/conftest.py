@@ -1,7 +1,7 @@
 import pytest
 
 from spinwatch import _transports
-from spinwatch._agent import callers, loops, scopes, threads
+from spinwatch._agent import calls, scopes, threads
 from spinwatch._export import backlog, process
 from spinwatch._export.destinations import File
 from spinwatch._export.outbox import ExportOutbox
@@ -29,13 +29,13 @@ def recorded(shared_recording, monkeypatch):
     recording.path.unlink(missing_ok=True)
     monkeypatch.setenv("SPINWATCH_STRICT", "1")
     monkeypatch.setattr(process, "_outbox", outbox)
-    monkeypatch.setattr(loops, "_bare_turns", Turns())
+    monkeypatch.setattr(calls, "_bare_turns", Turns())
     monkeypatch.setattr(scopes, "declared_guards", {})
     monkeypatch.setattr(safety, "_said", set())
-    token = callers.latest.set(None)
+    token = scopes.latest.set(None)
     yield recording
     backlog.settle()
-    callers.latest.reset(token)
+    scopes.latest.reset(token)
 
 
 @pytest.fixture(scope="session")

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, TypeVar, cast, get_args, overload
+from typing import Any, Literal, cast, get_args, overload
 
 import msgspec
 
-from spinwatch._agent import loops, scopes
+from spinwatch._agent import calls, scopes
 from spinwatch._agent.scopes import Scope
 from spinwatch._agent.values import digest_of
 from spinwatch._export import backlog
 from spinwatch._hooks.safety import contained, warn_once
-from spinwatch._hooks.wrapping import UNKNOWN, End, name_of, watched
+from spinwatch._hooks.wrapping import UNKNOWN, End, F, Invocation, name_of, watched
 from spinwatch.core import attributes as attr
 from spinwatch.core.brakes import SECURITY, Stopped
 from spinwatch.core.conversations import text_mark
 from spinwatch.core.privacy import NOTE_LIMIT
 
-F = TypeVar("F", bound=Callable[..., Any])
 Decision = Literal["pass", "reject", "modify", "released", "error"]
 ShadowDecision = Literal["shadow_pass", "shadow_reject"]  # what a check would have done
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    """What a ready-made check returns. It is true if the answer may go on."""
+    """A ready-made check returns a verdict, which is true if the answer may go on."""
 
     passed: bool
     reason: str = ""  # names the offending text, also in shadow mode and when the answer is released
@@ -36,22 +35,22 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 class GuardScope(Scope):
-    """A guard at work. A model that it consults is recorded below it, and so is not taken for the agent's attempt.
+    """A model that a guard consults is recorded below it, and so is not taken for the agent's attempt.
 
-    `judged` are the texts that it was given, which may tell whose answer it checks.
+    `judged` are the texts that the guard was given, which may tell whose answer it checks.
     """
 
     def __init__(
         self, name: str, parent: Scope | None = None, judged: tuple[str, ...] = (), security: bool = False
     ) -> None:
         marks = {text_mark(text) for text in judged}
-        parent, self._turn = loops.locate(parent, (lambda turn: turn.answer_text in marks) if marks else None)
+        parent, self._turn = calls.locate(parent, (lambda turn: turn.answer_text in marks) if marks else None)
         super().__init__(parent)
         self.name, self.security = name, security
         self.span = self.start(f"guard {name}{SECURITY * security}", {attr.GUARD_NAME: name})
         self.span_id = self.span.span_id
         self.judging = len(self.brakes)
-        self.has_function = self.released = False
+        self.in_guard, self.released = True, False
 
     def end(self, verdict: Decision | ShadowDecision, reason: object = None) -> None:
         self.close()
@@ -99,14 +98,14 @@ def guard(function: F | None = None, /, *, name: str | None = None) -> Any:
     guard_name = name or name_of(function)
     scopes.declared_guards[guard_name] = None
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any], unbroken: bool) -> End:
+    def begin(call: Invocation) -> End | None:
         enclosing = scopes.current()
         if isinstance(enclosing, GuardScope) and enclosing.name == guard_name and not enclosing.has_function:
-            return lambda result, error: None  # a framework is recording this very firing
-        texts = tuple(value for value in (*args, *kwargs.values()) if type(value) is str)
+            return None  # a framework is recording this very firing
+        texts = tuple(value for value in (*call.args, *call.kwargs.values()) if type(value) is str)
         firing = GuardScope(guard_name, judged=texts)
         firing.has_function = True
-        if unbroken:
+        if not call.yields:
             firing.activate()
 
         def end(result: object, error: BaseException | None) -> None:

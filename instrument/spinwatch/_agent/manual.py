@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from spinwatch._agent import calls
+from spinwatch._agent import braking, calls
 from spinwatch._agent.values import as_json
 from spinwatch._export import backlog
 from spinwatch._hooks.safety import contained
@@ -18,7 +18,7 @@ from spinwatch.core.usage import Usage, amount, count
 
 
 class ModelCall:
-    """What `with spinwatch.model_call(...)` gives."""
+    """`with spinwatch.model_call(...)` gives one of these."""
 
     def __init__(self) -> None:
         self._reply = Reply(stop_reason="stop")
@@ -59,9 +59,10 @@ def model_call(
     with contained("reading a prompt"):
         backlog.settle()
         request = Request(str(model), as_items(_raw(messages)), _raw(tools), tools_known=isinstance(tools, Sequence))
-        call = calls.begin(Prompt(request, calls.recent.segments), calls.note_origin(), provider)
+        prompt = Prompt(request, calls.recent.segments)
+        call = calls.Origin().begin(prompt, provider)
     if call:
-        calls.apply_brakes(call)
+        braking.apply(call)
     error = None
     try:
         yield handle

@@ -1,23 +1,21 @@
 """A named run, or a subagent inside one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Self
 
-from spinwatch._agent import budgets, loops, scopes
+from spinwatch._agent import braking, calls, scopes
 from spinwatch._agent.scopes import Scope
 from spinwatch._agent.values import digest_of
 from spinwatch._export import process
-from spinwatch._hooks.safety import contained
+from spinwatch._hooks.safety import contained, warn_once
 from spinwatch.core import attributes as attr
 from spinwatch.core.brakes import Brakes
 
 
 class AgentScope(Scope):
-    """Starts a run, or a subagent if there is a parent. The parent defaults to the current scope."""
+    """It starts a run, or a subagent if there is a parent. The parent defaults to the current scope."""
 
     def __init__(
         self, name: str, *, version: str | None = None, session: str | None = None, parent: Scope | None = None
@@ -52,9 +50,9 @@ class AgentScope(Scope):
 
 
 class Run:
-    """What `with spinwatch.run(...)` gives."""
+    """`with spinwatch.run(...)` gives one of these."""
 
-    def __init__(self, scope: AgentScope, name: str = "", limits: Iterable[str] = ()) -> None:
+    def __init__(self, scope: AgentScope, name: str, limits: Iterable[str]) -> None:
         self._scope, self._name, self._limits = scope, name, " and ".join(limits)
 
     @property
@@ -73,12 +71,17 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        stopped = budgets.stop_behind(error, self._scope)
+        stopped = braking.stop_behind(error, self._scope.stopped)
         self._scope.end(stopped or error)
         if stopped:
             raise stopped from error
         if self._limits and not error and not self._scope.has_called:
-            budgets.warn_of_no_calls(self._name, self._limits)
+            warn_once(
+                "no calls",
+                f"the run {self._name!r} has {self._limits} but saw no model call. If it made any, they were not "
+                "counted and cannot be stopped: `spinwatch doctor` says which clients are watched, and "
+                "`spinwatch.model_call` records any other",
+            )
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -115,7 +118,7 @@ def run(
         raise ValueError(f"max_rejections must be 0 or more, not {max_rejections!r}")
     if max_cost is not None and not find_spec("genai_prices"):
         raise ImportError("max_cost needs spinwatch's [prices] extra: pip install genai-prices")
-    prices = None if max_cost is None else budgets.prices()
+    prices = None if max_cost is None else braking.prices()
 
     scope = AgentScope(name, version=version, session=session)
     with contained("labelling a run"):
@@ -124,7 +127,7 @@ def run(
     if guards is not None:
         scope.declare_guards(guards)
     if max_rejections is not None or any(limits.values()):
-        exempt = budgets.exempt_tools(str(name)) if patience else []
+        exempt = braking.exempt_tools(str(name)) if patience else []
         scope.brakes += (Brakes(max_rejections, patience, max_cost, max_tokens, max_seconds, exempt_tools=exempt),)
         import_module("spinwatch.auto")  # a brake must hold even where that was forgotten
     return Run(scope, name, [brake for brake, limit in limits.items() if limit])
@@ -133,4 +136,4 @@ def run(
 def state(value: object) -> None:
     """Record a fingerprint of the task's state. A tool step that changes it has made progress."""
     with contained("recording state"):
-        loops.locate()[0].trace.state = digest_of(value)
+        calls.locate()[0].trace.state = digest_of(value)

@@ -3,7 +3,6 @@
 import time
 from weakref import WeakKeyDictionary
 
-from spinwatch._agent.guards import GuardScope
 from spinwatch._agent.scopes import Scope
 from spinwatch.core.prompt import Prompt
 from spinwatch.core.recorder.trace import Trace
@@ -20,7 +19,7 @@ _added = 0  # since the process's total was last counted
 
 
 class Seen:
-    """Takes no lock: a race can only miscount `size`, which every trim counts afresh."""
+    """It takes no lock: a race can only miscount `size`, which every trim counts afresh."""
 
     def __init__(self) -> None:
         self.texts: dict[tuple[bool, str], None] = {}  # whether it is a system prompt, and the text; oldest first
@@ -47,7 +46,7 @@ class Seen:
             _trim_idle_runs()
 
     def trim(self, limit: int) -> None:
-        """Drops the oldest, and the system prompts last."""
+        """Drop the oldest texts, and the system prompts last."""
         entries = sorted(self.texts.copy(), key=lambda entry: entry[0])
         self.size = sum(len(text) + _ENTRY for _, text in entries)
         for entry in entries:
@@ -63,12 +62,13 @@ def of(scope: Scope) -> Seen | None:
 
 
 def note_result(scope: Scope, text: str | None) -> None:
-    if wanted and text is not None and not _in_guard(scope):
+    if wanted and text is not None and not scope.in_guard:
         _runs.setdefault(scope.trace, Seen()).add(text)
 
 
 def note_prompt(scope: Scope, prompt: Prompt) -> None:
-    if not wanted or _in_guard(scope):
+    # A model that a guard consults is shown the answer, which must not become its own source.
+    if not wanted or scope.in_guard:
         return
     seen = _runs.setdefault(scope.trace, Seen())
     if prompt.request.previous_response_id and not seen.segments:
@@ -80,11 +80,6 @@ def note_prompt(scope: Scope, prompt: Prompt) -> None:
             seen.segments.add(id_)
             for part in prompt.message(index).parts:
                 seen.add(part.text, system=role == SYSTEM)
-
-
-def _in_guard(scope: Scope) -> bool:
-    """A model that a guard consults is shown the answer, which must not become its own source."""
-    return any(isinstance(around, GuardScope) for around in scope.outwards())
 
 
 def _trim_idle_runs() -> None:

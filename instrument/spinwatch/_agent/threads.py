@@ -10,24 +10,24 @@ from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
-from spinwatch._agent import callers, scopes
+from spinwatch._agent import scopes
 from spinwatch._hooks.imports import when_imported
 
 
-def _carrying(function: Callable[..., Any], job: callers.PoolJob | None = None) -> Callable[..., Any]:
-    scope, turn = scopes.current(), callers.own_latest()
+def _carrying(function: Callable[..., Any], job: scopes.PoolJob | None = None) -> Callable[..., Any]:
+    scope, turn = scopes.current(), scopes.own_latest()
 
     def carried(*args: Any, **kwargs: Any) -> Any:
-        scope_token, turn_token = scopes.active.set(scope), callers.latest.set(turn)
-        callers.worker.job = job
+        scope_token, turn_token = scopes.active.set(scope), scopes.latest.set(turn)
+        scopes.worker.job = job
         try:
             return function(*args, **kwargs)
         finally:
             if job:
                 job.ended = True
-            callers.worker.job = None
+            scopes.worker.job = None
             scopes.active.reset(scope_token)
-            callers.latest.reset(turn_token)
+            scopes.latest.reset(turn_token)
 
     return carried
 
@@ -38,20 +38,20 @@ def _patch_pools(module: ModuleType) -> None:
     @wraps(original)
     def submit(self: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if type(self).__name__ != "InterpreterPoolExecutor":  # which pickles its work
-            job = callers.PoolJob(scopes.current())
+            job = scopes.PoolJob()
             function = _carrying(function, job)
-            callers.latest.set(job)
+            scopes.latest.set(job)
         return original(self, function, *args, **kwargs)
 
     module.ThreadPoolExecutor.submit = submit
 
 
 def _carry_into(greenlet: Any) -> None:
-    scope, turn = scopes.current(), callers.own_latest()
+    scope, turn = scopes.current(), scopes.own_latest()
     if (scope or turn) and greenlet.gr_context is None:
         greenlet.gr_context = Context()
         greenlet.gr_context.run(scopes.active.set, scope)
-        greenlet.gr_context.run(callers.latest.set, turn)
+        greenlet.gr_context.run(scopes.latest.set, turn)
 
 
 def _patch_green_threads(module: ModuleType) -> None:
@@ -71,7 +71,7 @@ def install() -> None:
 
     @wraps(original)
     def start(self: threading.Thread) -> None:
-        if (scopes.current() or callers.own_latest()) and self.ident is None and "run" not in vars(self):
+        if (scopes.current() or scopes.own_latest()) and self.ident is None and "run" not in vars(self):
             carried = _carrying(self.run)
 
             def run() -> None:

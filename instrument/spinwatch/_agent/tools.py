@@ -5,35 +5,32 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
-from spinwatch._agent import loops, scopes, seen
+from spinwatch._agent import calls, scopes, seen
 from spinwatch._agent.scopes import Scope
 from spinwatch._agent.values import UNREAD, as_text, is_text
 from spinwatch._hooks.safety import contained
-from spinwatch._hooks.wrapping import UNKNOWN, End, name_of, watched
+from spinwatch._hooks.wrapping import UNKNOWN, End, F, Invocation, name_of, watched
 from spinwatch.core import attributes as attr
 from spinwatch.core.conversations import Turn
 from spinwatch.core.messages import Part
 from spinwatch.core.recorder import steps
 from spinwatch.core.segments import edges
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 class ToolScope(Scope):
-    """Starts a tool's span. The parent defaults to the current scope, or the bare loop that asked for the tool."""
+    """It starts a tool's span. The parent defaults to the current scope, or the bare loop that asked for the tool."""
 
     def __init__(self, name: str, arguments: object, *, call_id: str = "", parent: Scope | None = None) -> None:
-        self._call = Part("call", as_text(arguments), call_id, name)
-        parent, turn = loops.locate(parent, lambda turn: any(map(self._is_request, turn.unclaimed)))
+        self.request = Part("call", as_text(arguments), call_id, name)
+        parent, turn = calls.locate(parent, lambda turn: any(map(self._is_request, turn.unclaimed)))
         super().__init__(parent)
         if turn and not call_id:
             self._claim(turn)
-        self._span = steps.start(self, self._call, self.opened_ns)
+        self._span = steps.start(self, self.request, self.opened_ns)
         self.span_id = self._span.span_id
-        self.has_function = False
-        self.trace.timed_tools.append((name, self._call.id, self.opened_ns))
+        self.trace.timed_tools.append((name, self.request.id, self.opened_ns))
 
     def end(self, result: object = UNKNOWN, error: BaseException | None = None, *, failed: bool = False) -> None:
         """`failed` is for a tool that returned its error as the result."""
@@ -53,29 +50,22 @@ class ToolScope(Scope):
                 self._span.attributes |= {attr.RESULT_CHARS: len(text), attr.RESULT_EDGES: edges(text)}
             whole = is_text(result) or not UNREAD.search(text or "")
             seen.note_result(self, text)
-            steps.finish(self, self._span, self._call, text, comparable=whole)
+            steps.finish(self, self._span, self.request, text, comparable=whole)
 
-    def adopts(self, name: str) -> bool:
-        """Whether a `@tool` function is the very tool that a framework opened this span for."""
-        if self.has_function or name != self._call.name:
-            return False
-        self.has_function = True
-        return True
-
-    def _is_request(self, request: Part) -> bool:
-        if self._call.id:
-            return request.id == self._call.id
+    def _is_request(self, asked: Part) -> bool:
+        if self.request.id:
+            return asked.id == self.request.id
         with suppress(ValueError):
-            return request.name == self._call.name and json.loads(request.text) == json.loads(self._call.text)
+            return asked.name == self.request.name and json.loads(asked.text) == json.loads(self.request.text)
         return False
 
     def _claim(self, turn: Turn) -> None:
         """Take the id of the model's request, which links this span to the result that the model gets."""
-        named = [request for request in turn.unclaimed if request.name == self._call.name]
-        for request in [*filter(self._is_request, named), *named] if len(named) > 1 else named:
+        named = [asked for asked in turn.unclaimed if asked.name == self.request.name]
+        for asked in [*filter(self._is_request, named), *named] if len(named) > 1 else named:
             with suppress(ValueError):  # a tool in another thread took it first
-                turn.unclaimed.remove(request)
-                self._call.id = request.id
+                turn.unclaimed.remove(asked)
+                self.request.id = asked.id
                 return
 
 
@@ -93,16 +83,17 @@ def tool(function: F | None = None, /, *, name: str | None = None) -> Any:
         parameters = inspect.signature(function.__func__ if isinstance(function, classmethod) else function).parameters
         positional = [p.name for p in parameters.values() if p.kind < p.VAR_POSITIONAL]
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any], unbroken: bool) -> End:
-        enclosing = scopes.current()
-        if isinstance(enclosing, ToolScope) and enclosing.adopts(tool_name):
-            return lambda result, error: None
-        arguments = {key: value for key, value in zip(positional, args, strict=False) if key not in ("self", "cls")}
-        if rest := args[len(positional) :]:
-            arguments["args"] = rest
-        scope = ToolScope(tool_name, arguments | kwargs)
+    def begin(call: Invocation) -> End | None:
+        outer = scopes.current()
+        if isinstance(outer, ToolScope) and outer.request.name == tool_name and not outer.has_function:
+            outer.has_function = True
+            return None  # a framework is recording this very call
+        named = {key: value for key, value in zip(positional, call.args, strict=False) if key not in ("self", "cls")}
+        if rest := call.args[len(positional) :]:
+            named["args"] = rest
+        scope = ToolScope(tool_name, named | call.kwargs)
         scope.has_function = True
-        if unbroken:
+        if not call.yields:
             scope.activate()
         return scope.end
 

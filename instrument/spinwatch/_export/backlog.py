@@ -20,7 +20,7 @@ _settling = thread.RLock()
 
 
 def defer(job: Callable[[], None], size: int) -> None:
-    """Takes no lock, because the garbage collector may call it at any point, for an abandoned stream."""
+    """It takes no lock, because the garbage collector may call it at any point, for an abandoned stream."""
     global _bytes
     _bytes += size
     _jobs.append(job)

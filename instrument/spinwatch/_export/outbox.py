@@ -5,18 +5,19 @@ The SDK's batch processor would wait 30 s at exit, give up on a collector after 
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Protocol
+
+from msgspec.structs import replace
 
 from spinwatch._export import backlog
-from spinwatch._export.losses import Losses
+from spinwatch._export.destinations import Destination, RefusedError, TooLargeError, UnavailableError
 from spinwatch._hooks.safety import contained, warn_once
 from spinwatch._hooks.unpatched import thread, time
-from spinwatch.core.span import Span
+from spinwatch.core import attributes as attr
+from spinwatch.core.span import Span, new_id
 
 INTERVAL_SECONDS = 1.0
-PATIENCE_SECONDS = 1.5  # how long a flush waits for a destination that takes nothing
 RETRY_SECONDS = 600.0  # how long one batch may hold up the queue
 BATCH_BYTES = 1_000_000
 QUEUE_BYTES = 64_000_000
@@ -24,36 +25,8 @@ _LONGEST_PAUSE_SECONDS = 5.0
 _LONGEST_ASKED_PAUSE_SECONDS = 60.0
 _POLL_SECONDS = 0.002
 _NOTES_IN_BATCH = 1_000
+_MOST_NOTES = 10_000
 _SPAN_BYTES = 2_500  # what a span's objects take in memory, beyond what is sent of it
-
-
-class UnavailableError(Exception):
-    """The destination may take the batch later, and may have said in how many seconds."""
-
-    def __init__(self, reason: str, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
-
-
-class RefusedError(Exception):
-    """The destination would refuse the batch again."""
-
-
-class TooLargeError(RefusedError):
-    """The destination may take a smaller batch."""
-
-
-class Destination(Protocol):
-    patience: float
-
-    def send(self, spans: list[Span]) -> None:
-        """Raises `UnavailableError` or `RefusedError`."""
-
-    def complain(self, error: Exception) -> None:
-        """Say once that spans are not arriving."""
-
-    def leave(self, notes: list[Span]) -> None:
-        """Keep notes of dropped spans for a later process to send."""
 
 
 class ExportOutbox:
@@ -87,7 +60,7 @@ class ExportOutbox:
             self._wake()
 
     def losses_to_repair(self) -> int:
-        """The count of losses, held back while there is no room for what would be sent again."""
+        """Give the count of losses, but hold it back while there is no room for what would be sent again."""
         if self._bytes_in - self._bytes_out < QUEUE_BYTES // 2:
             self._losses_told = self.losses.count
         return self._losses_told
@@ -203,3 +176,48 @@ class ExportOutbox:
             self._sent_at, self._refuses_notes = time.monotonic(), False
             return None
         return RefusedError("a fault in spinwatch")
+
+
+class Losses:
+    """It counts dropped spans in one small span for each run: a note that is sent in their place.
+
+    A note's parent is one of the dropped spans, so a run is still seen as whole if they were stored after all.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._notes: dict[str, Span] = {}
+
+    def add(self, spans: Iterable[Span], *, may_have_arrived: bool = False) -> None:
+        """`may_have_arrived` is for the spans of one request that got no answer."""
+        earlier = set(self._notes) if may_have_arrived else ()
+        for span in spans:
+            self.count += 1
+            if span.trace_id in self._notes or len(self._notes) < _MOST_NOTES:
+                note = self._notes.get(span.trace_id) or _empty_note(span)
+                # No one span speaks for two requests.
+                witness = new_id(8) if span.trace_id in earlier else span.span_id
+                counted = note.attributes | {attr.DROPPED_SPANS: note.attributes[attr.DROPPED_SPANS] + 1}
+                self._notes[span.trace_id] = replace(note, parent_id=witness, attributes=counted)
+
+    def waiting(self) -> list[Span]:
+        return list(self._notes.values())
+
+    def forget(self, sent: list[Span]) -> None:
+        """A note that has changed since is sent again, and replaces itself."""
+        for note in sent:
+            if self._notes[note.trace_id] is note:
+                del self._notes[note.trace_id]
+
+
+def _empty_note(dropped: Span) -> Span:
+    labels = {key: dropped.attributes.get(key) for key in (attr.AGENT, attr.AGENT_VERSION)}
+    return Span(
+        trace_id=dropped.trace_id,
+        span_id=new_id(8),
+        parent_id=dropped.span_id,
+        name="dropped spans",
+        start_ns=dropped.end_ns,
+        end_ns=dropped.end_ns,
+        attributes=labels | {attr.DROPPED_SPANS: 0},
+    )

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import grpc
 
 from spinwatch._export import settings
-from spinwatch._export.outbox import RefusedError, TooLargeError, UnavailableError
+from spinwatch._export.destinations import Collector, RefusedError, TooLargeError, UnavailableError
 from spinwatch._hooks.unpatched import untraced
 
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -17,8 +17,9 @@ _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Defl
 _OPTIONS = [("grpc.max_reconnect_backoff_ms", 1000)]  # or it would notice a restart up to two minutes late
 
 
-class Channel:
+class Channel(Collector):
     def __init__(self) -> None:
+        super().__init__()
         self.endpoint = settings.otlp("ENDPOINT") or "http://localhost:4317"
         self._headers, self._timeout = tuple(settings.headers().items()), settings.timeout()
         codes = os.environ.get("OTEL_PYTHON_EXPORTER_OTLP_GRPC_RETRYABLE_ERROR_CODES", _RETRYABLE)
@@ -26,15 +27,12 @@ class Channel:
         url = urlsplit(self.endpoint)
         target = url.netloc or self.endpoint
         compression = _COMPRESSIONS.get(settings.choice("COMPRESSION", "none", *_COMPRESSIONS))
-        if (
-            url.scheme != "https"
-            and settings.choice("INSECURE", str(url.scheme == "http").lower(), "true", "false") == "true"
-        ):
+        insecure = settings.choice("INSECURE", str(url.scheme == "http").lower(), "true", "false") == "true"
+        if insecure and url.scheme != "https":
             channel = grpc.insecure_channel(target, _OPTIONS, compression)
         else:
-            channel = grpc.secure_channel(
-                target, settings.credentials("GRPC") or _certificates(), _OPTIONS, compression
-            )
+            credentials = settings.credentials("GRPC") or _certificates()
+            channel = grpc.secure_channel(target, credentials, _OPTIONS, compression)
         self._export: Any = channel.unary_unary(_METHOD)
 
     def post(self, body: bytes) -> None:

@@ -13,7 +13,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import certifi
 
 from spinwatch._export import settings
-from spinwatch._export.outbox import RefusedError, TooLargeError, UnavailableError
+from spinwatch._export.destinations import Collector, RefusedError, TooLargeError, UnavailableError
 from spinwatch._hooks.unpatched import private_copy, untraced
 from spinwatch.core.proxies import proxy_for
 
@@ -22,8 +22,9 @@ _RETRYABLE = (408, 429, 502, 503, 504)
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 
 
-class Channel:
+class Channel(Collector):
     def __init__(self) -> None:
+        super().__init__()
         self.endpoint = settings.otlp("ENDPOINT") or "http://localhost:4318"
         self._url = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or f"{self.endpoint.rstrip('/')}/v1/traces"
         self._compression = settings.choice("COMPRESSION", "none", *_WINDOW_BITS)

@@ -6,15 +6,18 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from spinwatch._export.outbox import ExportOutbox
 from spinwatch._hooks.safety import contained
 from spinwatch._hooks.unpatched import thread
 from spinwatch.core.span import Span
 
+if TYPE_CHECKING:
+    from spinwatch._export.outbox import ExportOutbox
+
 unfinished: set[Callable[[], None]] = set()  # each ends a span that is still open
 
-_outbox: ExportOutbox | None = None
+_outbox: "ExportOutbox | None" = None
 _opened = False
 _closing = _gave_up = _terminated = False
 _opening = thread.RLock()
@@ -31,6 +34,7 @@ def prepare() -> None:
         with contained("starting the exporter"):
             try:
                 from spinwatch._export.destinations import from_environment
+                from spinwatch._export.outbox import ExportOutbox
 
                 if (destination := from_environment()) and not _outbox:  # another greenlet may have got in
                     _outbox = ExportOutbox(destination)
@@ -50,12 +54,12 @@ def is_sending() -> bool:
 
 
 def losses() -> int:
-    """Grows whenever spans are dropped."""
+    """The count grows whenever spans are dropped."""
     return _outbox.losses_to_repair() if _outbox else 0
 
 
 def flush() -> bool:
-    """Send what has been recorded, and say whether it arrived. Gives up on a silent collector after 1.5 s.
+    """Send what has been recorded, and say whether it arrived. It gives up on a silent collector after 1.5 s.
 
     This happens every second and at exit. Call it where a process is frozen or killed instead, as on AWS Lambda.
     """

@@ -42,7 +42,7 @@ def timeout() -> float:
 
 
 def credentials(protocol: str) -> Any:
-    """What the credential provider makes, if one is named: a `requests` session for HTTP, or gRPC's credentials."""
+    """Give what the credential provider makes, if one is named: a `requests` session, or gRPC's credentials."""
     prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
     name = os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER")
     return entry_points(group="opentelemetry_otlp_credential_provider")[name].load()() if name else None
@@ -50,13 +50,11 @@ def credentials(protocol: str) -> Any:
 
 def resource() -> dict[str, Any]:
     # `Resource.create` starts a thread pool, which can deadlock under a late eventlet patch.
-    detect = (
-        Resource.create if os.environ.get("OTEL_EXPERIMENTAL_RESOURCE_DETECTORS") else OTELResourceDetector().detect
-    )
-    attributes: dict[str, Any] = {"telemetry.sdk.language": "python", **detect().attributes}
+    has_detectors = os.environ.get("OTEL_EXPERIMENTAL_RESOURCE_DETECTORS")
+    detected = Resource.create() if has_detectors else OTELResourceDetector().detect()
+    attributes: dict[str, Any] = {"telemetry.sdk.language": "python", **detected.attributes}
     if (attributes.get("service.name") or "unknown_service").startswith("unknown_service"):
         script = Path(sys.argv[0] if sys.argv and not sys.argv[0].startswith("-") else "")
-        attributes["service.name"] = (
-            encodable(script.parent.name if script.stem == "__main__" else script.stem) or "agent"
-        )
+        name = script.parent.name if script.stem == "__main__" else script.stem
+        attributes["service.name"] = encodable(name) or "agent"
     return attributes

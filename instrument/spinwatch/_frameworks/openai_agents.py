@@ -49,8 +49,7 @@ def _begin_run(
     starting_agent: Any, *, run_config: Any = None, session: Any = None, conversation_id: Any = None, **_: Any
 ) -> End:
     conversation = getattr(run_config, "group_id", None) or getattr(session, "session_id", None) or conversation_id
-    scope = AgentScope(starting_agent.name, session=conversation)
-    scope.activate()
+    scope = AgentScope(starting_agent.name, session=conversation).activate()
     return lambda result, error: scope.end(error)
 
 
@@ -64,8 +63,7 @@ def _note_agent(bindings: Any, **_: Any) -> None:
 
 
 def _begin_tool(executor: Any, *, tool_call: Any, task_state: Any, **_: Any) -> End:
-    scope = _FunctionTool(tool_call.name, tool_call.arguments, call_id=tool_call.call_id)
-    scope.activate()
+    scope = _FunctionTool(tool_call.name, tool_call.arguments, call_id=tool_call.call_id).activate()
 
     def end(result: object, error: BaseException | None) -> None:
         withheld = id(task_state.tool_run) in executor.schema_bypassed_tool_runs  # timed out, or its output rejected

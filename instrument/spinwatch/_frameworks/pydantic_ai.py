@@ -93,8 +93,7 @@ def _begin_tool(manager: object, validated: Any, **_: Any) -> End | None:
     if not validated.args_valid or validated.deferral:
         return None  # the tool will not run
     call = validated.call
-    scope = ToolScope(call.tool_name, call.args or {}, call_id=call.tool_call_id)
-    scope.activate()
+    scope = ToolScope(call.tool_name, call.args or {}, call_id=call.tool_call_id).activate()
 
     def end(result: object, error: BaseException | None) -> None:
         waits = isinstance(error, ApprovalRequired | CallDeferred)
@@ -109,8 +108,7 @@ def _begin_tool(manager: object, validated: Any, **_: Any) -> End | None:
 def _begin_validator(validator: Any, result: object, run_context: Any) -> End | None:
     if run_context.partial_output:
         return None
-    scope = GuardScope(name_of(validator.function))
-    scope.activate()
+    scope = GuardScope(name_of(validator.function)).activate()
 
     def end(result: object, error: BaseException | None) -> None:
         if isinstance(error, ModelRetry | ValidationError):

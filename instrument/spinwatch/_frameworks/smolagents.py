@@ -17,12 +17,9 @@ def install(agents: ModuleType) -> None:
 
 
 def _begin_tool(agent: object, tool_name: str, arguments: object) -> End:
-    scope = ToolScope(tool_name, arguments)
-    scope.activate()
-    return scope.end
+    return ToolScope(tool_name, arguments).activate().end
 
 
 def _begin_checks(*_: Any, **__: Any) -> End:
-    scope = GuardScope("final_answer_checks")
-    scope.activate()
+    scope = GuardScope("final_answer_checks").activate()
     return lambda result, error: scope.end("reject" if error else "pass", error)

@@ -8,8 +8,7 @@ from functools import partial, wraps
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from spinwatch._agent import calls
-from spinwatch._agent.loops import Origin
+from spinwatch._agent import braking, calls
 from spinwatch._agent.scopes import privacy
 from spinwatch._export import backlog, process
 from spinwatch._hooks.safety import contained, warn_once
@@ -120,7 +119,7 @@ class Exchange:
         self._chunks: list[bytes] = []
         self._size = self._first_ns = self._last_ns = 0
         backlog.settle_if_full()
-        origin = calls.note_origin()
+        origin = calls.Origin()
         self._braked = bool(origin.scope and origin.scope.brakes)
         backlog.defer(partial(self._read_request, host, path, body, origin), len(body))
 
@@ -128,7 +127,7 @@ class Exchange:
         if self._braked:
             backlog.settle()
             if self._call:
-                calls.apply_brakes(self._call)
+                braking.apply(self._call)
 
     def respond(self, status: int, headers: Mapping[str, str], decode: Callable[[bytes], bytes] = _unpacked) -> None:
         self.awaits, self._headers = None, headers
@@ -171,9 +170,9 @@ class Exchange:
             failure = failure_of(error)
             backlog.defer(partial(self._finish, failure, time.time_ns() if failure else self._last_ns), self._size)
 
-    def _read_request(self, host: str, path: str, body: bytes, origin: Origin) -> None:
+    def _read_request(self, host: str, path: str, body: bytes, origin: calls.Origin) -> None:
         if prompt := read_prompt(self._wire, path, body, calls.recent):
-            self._call = calls.begin(prompt, origin, provider_at(host, self._wire), host)
+            self._call = origin.begin(prompt, provider_at(host, self._wire), host)
         else:
             self._ended, self._chunks = True, []
             process.unfinished.discard(self.end)

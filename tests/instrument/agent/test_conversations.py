@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import spinwatch
-from spinwatch._agent import callers, calls, loops
+from spinwatch._agent import calls, scopes
 from spinwatch.core import attributes as attr
 from spinwatch.core import conversations
 from spinwatch.core.recorder import call as recorded_call
@@ -124,7 +124,7 @@ def test_conversations_in_tasks_stay_apart(provider, recorded, through):
 
 @pytest.mark.parametrize("helper", [lambda call: call, asyncio.ensure_future], ids=["thread", "task"])
 def test_guards_follow_twin_conversations_through_helpers(provider, recorded, monkeypatch, helper):
-    monkeypatch.setattr(loops, "_HANDOVER_NS", 60 * 10**9)
+    monkeypatch.setattr(calls, "_HANDOVER_NS", 60 * 10**9)
 
     async def agent(name, in_step):
         for attempt in range(3):
@@ -143,7 +143,7 @@ def test_guards_follow_twin_conversations_through_helpers(provider, recorded, mo
 
 def test_a_guard_follows_a_call_made_in_a_copied_context(provider, recorded, monkeypatch):
     """As each step of a LangChain chain is."""
-    monkeypatch.setattr(loops, "_HANDOVER_NS", 60 * 10**9)
+    monkeypatch.setattr(calls, "_HANDOVER_NS", 60 * 10**9)
     for attempt in range(2):
         contextvars.copy_context().run(provider.ask, [system(f"Warned {attempt} times."), user("Go")])
         spinwatch.record_guard("quote", "reject")
@@ -240,8 +240,8 @@ def say(messages, answer):
 def test_interleaved_conversations_are_one_run_each(recorded, monkeypatch, schedule):
     spinwatch.flush()
     recorded.path.unlink(missing_ok=True)
-    monkeypatch.setattr(loops, "_bare_turns", conversations.Turns())
-    callers.latest.set(None)
+    monkeypatch.setattr(calls, "_bare_turns", conversations.Turns())
+    scopes.latest.set(None)
     histories = {}
     for step, (owner, edit) in enumerate(schedule):
         history = histories.setdefault(owner, [SYSTEM, user(f"Task {owner}")])
@@ -266,7 +266,7 @@ def test_what_is_remembered_is_bounded(recorded, monkeypatch):
             say(f"Question {number}", "Answer")
     trace = run._scope.trace
     remembered = (
-        loops._bare_turns.newest_first(),
+        calls._bare_turns.newest_first(),
         trace.turns.newest_first(),
         trace.sent_segments,
         calls.recent.segments,

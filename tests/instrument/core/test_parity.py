@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 import spinwatch
-from spinwatch._agent import budgets
+from spinwatch._agent import braking
 from spinwatch_collector.inputs.normalise.spans import normalise
 from spinwatch_collector.inputs.otlp.decode import decode_json
 from tests.collector.inputs.normalise.shapes import SHAPES
@@ -179,8 +179,8 @@ def test_the_brake_prices_a_local_address_as_the_collector_does(provider, record
 def test_the_brake_takes_the_users_own_prices(provider, recorded, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     Path("spinwatch.toml").write_text('[[prices]]\nmodel = "mine"\ninput = 1000\noutput = 1000\n')
-    budgets.prices.cache_clear()
-    request.addfinalizer(budgets.prices.cache_clear)
+    braking.prices.cache_clear()
+    request.addfinalizer(braking.prices.cache_clear)
     provider.will_answer(chat("Hi", model="mine"))
     with pytest.raises(spinwatch.Stopped, match=r"spending \$0.1100"), spinwatch.run("budgeted", max_cost=0.1):
         for _ in range(2):

@@ -6,7 +6,7 @@ import pytest
 
 import spinwatch
 from spinwatch._export import outbox, process
-from spinwatch._export.losses import Losses
+from spinwatch._export.outbox import Losses
 from spinwatch.core import attributes as attr
 from spinwatch.core import leftovers
 from spinwatch.core.span import Span

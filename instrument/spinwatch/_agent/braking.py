@@ -1,7 +1,7 @@
-"""What a run with brakes needs at its edges: prices as it starts, and a plain account as it ends."""
+"""The settings that brakes need in the agent, and the way that a stop reaches the caller."""
 
 import os
-from collections.abc import Iterator
+import sys
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,14 +9,17 @@ from typing import Any
 
 import msgspec
 
-from spinwatch._agent.scopes import Scope
-from spinwatch._hooks.safety import contained, warn_once
+from spinwatch._agent import scopes
+from spinwatch._hooks.safety import contained
 from spinwatch.core.brakes import Stopped
 from spinwatch.core.prices import Prices
+from spinwatch.core.recorder.call import Attempt
+
+_SDK_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
 
 
 def _settings() -> dict[str, Any]:
-    """The collector's own, where its file is in reach, so that both come to one result."""
+    """Read the collector's own settings, where its file is in reach, so that both come to one result."""
     import tomllib
 
     file = Path(os.environ.get("SPINWATCH_CONFIG") or "spinwatch.toml")
@@ -50,33 +53,38 @@ def prices() -> Prices:
     return Prices(custom).loaded()
 
 
-def stop_behind(error: BaseException | None, scope: Scope) -> Stopped | None:
-    """The stop that a library has wrapped in an error of its own, or has only quoted in one."""
-    if not isinstance(error, Exception) or isinstance(error, Stopped) or not scope.stopped:
-        return None
-    with contained("looking for the cause of an error"):
-        if _is_caused_by(scope.stopped, error):
-            return Stopped(*scope.stopped.args)
+def apply(call: Attempt) -> None:
+    """An SDK retries and wraps whatever its HTTP client raises, except its own errors."""
+    try:
+        call.apply_brakes()
+    except Stopped as stopped:
+        scope = scopes.current()
+        for around in scope.outwards() if scope else ():
+            around.stopped = Stopped(*stopped.args)
+        bases = [getattr(sys.modules.get(module), name, None) for module, name in _SDK_ERRORS.items()]
+        raise _stopped_class(*filter(None, bases))(*stopped.args) from None
+
+
+@cache
+def _stopped_class(*bases: type) -> type[Stopped]:
+    return type("Stopped", (Stopped, *bases), {"__module__": "spinwatch"})
+
+
+def stop_behind(error: BaseException | None, stopped: Stopped | None) -> Stopped | None:
+    """Give the stop, if a library has wrapped it in an error of its own, or has only quoted it in one."""
+    if stopped and isinstance(error, Exception) and not isinstance(error, Stopped):
+        with contained("looking for the cause of an error"):
+            return Stopped(*stopped.args) if _is_caused_by(stopped, error) else None
     return None
 
 
-def _is_caused_by(stopped: Stopped, error: BaseException) -> bool:
+def _is_caused_by(stopped: Stopped, error: BaseException | None) -> bool:
     if isinstance(error, BaseExceptionGroup):  # any other failure in it must not be hidden
         return all(_is_caused_by(stopped, each) for each in error.exceptions)
-    return any(isinstance(cause, Stopped) or stopped.reason in str(cause) for cause in _chain(error))
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     while error is not None and id(error) not in seen:
+        if isinstance(error, Stopped) or stopped.reason in str(error):
+            return True
         seen.add(id(error))
-        yield error
         error = error.__cause__ or error.__context__
-
-
-def warn_of_no_calls(run: str, limits: str) -> None:
-    warn_once(
-        "no calls",
-        f"the run {run!r} has {limits} but saw no model call. If it made any, they were not counted and cannot be "
-        "stopped: `spinwatch doctor` says which clients are watched, and `spinwatch.model_call` records any other",
-    )
+    return False
