@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from streamlit.delta_generator import DeltaGenerator
 
 from spinwatch_dashboard import clock, context, url, words
-from spinwatch_dashboard.live import reload_on_change
 from spinwatch_dashboard.ui import Content, aside, empty, heading, link_here, section, show, with_code
 from spinwatch_queries import agent_folders, units
 from spinwatch_queries.reads.scope import AgentRuns, ReadScope, agents, last_analysis
@@ -65,7 +64,7 @@ def open_view(title: str, subtitle: str = "", *, live: bool = False) -> View | N
     elif known and not active:
         empty("No run matches these filters", link_here("Clear them", **dict.fromkeys(url.CARRIED)))
     if live or not active:
-        reload_on_change(lambda: last_analysis(store), seen, every_seconds=4)
+        url.reload_on_change(lambda: last_analysis(store), seen, every_seconds=4)
     return View(store, scope, active, title_slot) if active else None
 
 

@@ -21,26 +21,26 @@ def waste_stats(groups: Sequence[Group], blind: Sequence[BlindAgent] = ()) -> li
     return words.waste_stats(total)
 
 
-def causes(header: str, kind: str, groups: Sequence[Group]) -> None:
-    def row(group: Group) -> list[Content]:
-        cause = words.run_link(words.cause(group.key), group.worst_run_id, cause=group.key)
-        name = [cause, aside("Beyond your control") if group.beyond_control else None]
-        share = bar({kind: group.weight}, most)
-        return [name, share, f"{group.findings:,}", f"{group.runs:,}", *words.waste_cells(group)]
-
-    most = max(group.weight for group in groups)
-    table([header, "", "Count", "Runs", *words.WASTE_HEADERS], map(row, groups), numeric=range(2, 7))
-
-
-def worst_runs(listed: Sequence[InRun], kind: str, noun: str) -> None:
-    def row(run: InRun) -> list[Content]:
-        title = words.run_title(run, turn=run.first_turn or None)
-        sentence = tag("div", words.of_group(run.findings, run.summary))
-        return [[title, sentence, words.run_details(run, words.alert_link(kind, run))], *words.waste_cells(run)]
-
+def draw_causes(kind: str, header: str, noun: str, causes: Sequence[Group], worst: Sequence[InRun]) -> None:
+    """Draw the table of causes, whose first column is `header`, and then the worst runs with a `noun`."""
+    most = max(group.weight for group in causes)
+    rows = (_cause_row(group, bar({kind: group.weight}, most)) for group in causes)
+    table([header, "", "Count", "Runs", *words.WASTE_HEADERS], rows, numeric=range(2, 7))
     section("Worst runs", "each opens at its evidence")
-    table(["Run", *words.WASTE_HEADERS], map(row, listed), numeric=range(1, 4))
+    table(["Run", *words.WASTE_HEADERS], map(_run_row, worst), numeric=range(1, 4))
     show(link(f"All runs with a {noun}", "runs", finding=kind, sort="waste"))
+
+
+def _cause_row(group: Group, share: Content) -> list[Content]:
+    cause = words.run_link(words.cause(group.key), group.worst_run_id, cause=group.key)
+    name = [cause, aside("Beyond your control") if group.beyond_control else None]
+    return [name, share, f"{group.findings:,}", f"{group.runs:,}", *words.waste_cells(group)]
+
+
+def _run_row(run: InRun) -> list[Content]:
+    title = words.run_title(run, turn=run.first_turn or None)
+    sentence = tag("div", words.of_group(run.findings, run.summary))
+    return [[title, sentence, words.run_details(run, words.alert_link(run.kind, run))], *words.waste_cells(run)]
 
 
 def nothing_found(view: View, blind: Sequence[BlindAgent], all_clear: str) -> None:

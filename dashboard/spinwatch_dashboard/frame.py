@@ -5,7 +5,6 @@ from importlib import import_module
 import streamlit as st
 
 from spinwatch_dashboard import clock, context, theme, url
-from spinwatch_dashboard.live import reload_on_change
 from spinwatch_dashboard.ui import aside, badge, empty, show, tag, warning
 from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.reads.scope import last_analysis
@@ -37,7 +36,7 @@ def draw() -> None:
         chosen.run()
     except StoreUnavailable as error:
         empty("The store is down", "This page comes back by itself when the store does.", aside(str(error)))
-        reload_on_change(lambda: last_analysis(context.current.store), None, every_seconds=3)
+        url.reload_on_change(lambda: last_analysis(context.current.store), None, every_seconds=3)
     except UserError as error:
         warning(str(error))
     with notices:

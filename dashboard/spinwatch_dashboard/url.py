@@ -1,4 +1,7 @@
-"""Filters and selections live in the address, and only there, so every view can be linked to and gone back to."""
+"""Filters and selections live in the address, and only there, so every view can be linked to and gone back to.
+
+Controls, links and the polls of a live page all meet at the address, so they are kept in step here.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -8,6 +11,8 @@ from urllib.parse import urlencode
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from spinwatch_queries.errors import StoreUnavailable
 
 CARRIED = ("time", "agent", "tag", "user", "outcome")  # these filters follow the reader from page to page
 Value = TypeVar("Value")
@@ -64,9 +69,25 @@ def pin(**defaults: object) -> None:
         st.session_state["drawn"] = st.query_params.to_dict()
 
 
-def is_drawn() -> bool:
-    """This is false in a poll that the browser sent before it heard of the last change to the address."""
-    return bool(st.query_params.to_dict() == st.session_state["drawn"])
+def reload_on_change(ask: Callable[[], object], seen: object, every_seconds: float) -> None:
+    """Redraw the page once `ask` no longer answers `seen`. A store that is down answers None."""
+    drawing = True  # Under steady ingest, asking while drawing would redraw for ever.
+
+    @st.fragment(run_every=every_seconds)
+    def poll() -> None:
+        # The browser may have sent this poll before it heard of the last change to the address.
+        if drawing or st.query_params.to_dict() != st.session_state["drawn"]:
+            return
+        try:
+            answer = ask()
+        except StoreUnavailable:
+            answer = None
+        if answer != seen:
+            st.rerun()
+
+    with st.sidebar:
+        poll()
+    drawing = False
 
 
 def bind(name: str, value: object, *resets: str) -> dict[str, Any]:

@@ -25,8 +25,7 @@ def draw() -> None:
     finding_lists.not_checked(view, blind)
     if causes:
         section("Misses by cause", "each opens its worst run")
-        finding_lists.causes("Cause", KIND, causes)
-        finding_lists.worst_runs(findings.worst_runs(view.store, view.scope, KIND), KIND, "re-read")
+        finding_lists.draw_causes(KIND, "Cause", "re-read", causes, findings.worst_runs(view.store, view.scope, KIND))
     else:
         finding_lists.nothing_found(view, blind, "No cache re-reads")
     if total["reported"]:

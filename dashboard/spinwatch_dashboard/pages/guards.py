@@ -32,8 +32,7 @@ def draw() -> None:
     if endings:
         ui.stats(("Spirals", f"{sum(one.findings for one in endings):,}", None), *finding_lists.waste_stats(endings))
         section("How they ended")
-        finding_lists.causes("Ending", KIND, endings)
-        finding_lists.worst_runs(worst, KIND, "spiral")
+        finding_lists.draw_causes(KIND, "Ending", "spiral", endings, worst)
     else:
         blind = findings.blind_agents(view.store, view.scope, [KIND])
         finding_lists.nothing_found(view, blind, "No spirals")
@@ -51,8 +50,12 @@ def draw() -> None:
 
 
 def _health_row(guard: Health, spirals: findings.Group | None, marks: Precision | None) -> list[Content]:
-    retries = Waste(usd=guard.retry_usd, seconds=guard.retry_seconds)
-    retries.usd_partial, retries.usd_estimated = guard.retry_usd_partial, guard.retry_usd_estimated
+    retries = Waste(
+        usd=guard.retry_usd,
+        seconds=guard.retry_seconds,
+        usd_partial=guard.retry_usd_partial,
+        usd_estimated=guard.retry_usd_estimated,
+    )
     return [
         _name(guard),
         f"{guard.checks - guard.shadow_checks:,}",

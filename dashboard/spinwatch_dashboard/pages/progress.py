@@ -20,5 +20,4 @@ def draw() -> None:
     stats(("Stalls", f"{sum(group.findings for group in causes):,}", None), *finding_lists.waste_stats(causes, blind))
     finding_lists.not_checked(view, blind)
     section("How they stalled")
-    finding_lists.causes("Pattern", KIND, causes)
-    finding_lists.worst_runs(findings.worst_runs(view.store, view.scope, KIND), KIND, "stall")
+    finding_lists.draw_causes(KIND, "Pattern", "stall", causes, findings.worst_runs(view.store, view.scope, KIND))

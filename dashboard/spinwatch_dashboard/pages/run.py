@@ -7,7 +7,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from spinwatch_dashboard import clock, context, savings, url
-from spinwatch_dashboard.live import reload_on_change
 from spinwatch_dashboard.run_view import bill, conversation, details, saved, steps, turn_chart, verdict, waterfall
 from spinwatch_dashboard.run_view.story import Story, turn_range
 from spinwatch_dashboard.ui import aside, empty, link, section_row, show, tag
@@ -32,7 +31,7 @@ def draw() -> None:
     # A model can think for many minutes, so a run that has gone quiet is still watched, only less often.
     every = 2 if not seen or clock.now_ns() / 1e9 - seen / 1e6 < RECENT_SECONDS else 20
     is_live = story and story.is_live
-    reload_on_change(lambda: (analysed_at(store, run_id), story and story.is_live), (seen, is_live), every)
+    url.reload_on_change(lambda: (analysed_at(store, run_id), story and story.is_live), (seen, is_live), every)
     if not story or not story.run.spans:
         later = ". If it has only just started, it will appear here. "
         empty("Run not found", "No run has the id ", tag("code", run_id[:64]), later, browse)

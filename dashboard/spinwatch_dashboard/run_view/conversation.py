@@ -13,7 +13,6 @@ from spinwatch_queries import units
 from spinwatch_queries.reads import run as reads
 from spinwatch_queries.reads import search
 from spinwatch_queries.span import Said, Span
-from spinwatch_queries.turns.turn import Turn
 
 PAGE_SIZE, READ_AT_ONCE = 20, 500
 MESSAGES, MORE_MESSAGES = 12, 100  # shown of one prompt, and added by a click; a run can begin with a long history
@@ -27,14 +26,6 @@ ROLES = {
     "result": "Tool result",
 }
 SPEAKERS = {said.value: ROLES["user"] if said == Said.PROMPT else said.capitalize() for said in Said}
-
-
-class Shown(NamedTuple):
-    """The segments that are shown of those that one prompt added, and how many are hidden between them."""
-
-    head: list[str]  # the tools and the system prompt
-    hidden: int
-    latest: list[str]
 
 
 class Message(NamedTuple):
@@ -71,15 +62,15 @@ def _events(story: Story) -> list[Span]:
     return sorted(events, key=lambda span: span.start_ns)
 
 
-def _own_turn(story: Story, span: Span) -> Turn | None:
-    return turn if (turn := story.run.turn_of.get(span.span_id)) and turn.call is span else None
+def _is_turn(story: Story, span: Span) -> bool:
+    return bool((turn := story.run.turn_of.get(span.span_id)) and turn.call is span)
 
 
 def _places(story: Story, events: Sequence[Span]) -> dict[str, tuple[str, int]]:
     """Map the id of each segment, span and copy, in reading order, to its message's id and its event's index."""
     places: dict[str, tuple[str, int]] = {}
     for index, span in enumerate(map(reads.header, events)):
-        for segment in _news(story, turn) if (turn := _own_turn(story, span)) else ():
+        for segment in _news(story, span):
             places.setdefault(segment, (segment, index))
         places |= dict.fromkeys(filter(None, (span.span_id, span.input_from, span.output_from)), (span.span_id, index))
     return places
@@ -88,13 +79,11 @@ def _places(story: Story, events: Sequence[Span]) -> dict[str, tuple[str, int]]:
 def _page(story: Story, listed: Sequence[Span], target: str = "", matches: Sequence[str] = ()) -> Iterator[Content]:
     """`target` and `matches` are ids of messages. The browser unfolds the target, and keeps its place by the ids."""
     content = story.reader.content(listed)
-    added = {
-        span.span_id: _shown(span, _news(story, turn), target) for span in listed if (turn := _own_turn(story, span))
-    }
-    texts = story.reader.texts(segment for shown in added.values() for segment in (*shown.head, *shown.latest))
+    added = {span.span_id: _shown(span, _news(story, span), target) for span in listed}
+    texts = story.reader.texts(one for shown in added.values() for one in shown if isinstance(one, str))
     for span in listed:
-        own, shown = content[span.span_id], added.get(span.span_id)
-        for message in _turn(story, span, own.output, shown, texts) if shown else [_event(story, span, own)]:
+        prompt = [_segment(one, texts) if isinstance(one, str) else one for one in added[span.span_id]]
+        for message in [*prompt, _event(story, span, content[span.span_id])]:
             speaker = tag("div.speaker.muted.small", message.speaker, _among(matches, message.id))
             body = tag("div", message.body)
             drawn = tag(f"div.message{message.style}", speaker, body, id=f"{span.span_id}-{message.id}")
@@ -110,40 +99,40 @@ def _among(matches: Sequence[str], message_id: str) -> Content:
     return tag("div", f"Match {place + 1:,} of {len(matches):,}", aside(previous, following))
 
 
-def _shown(call: Span, added: list[str], target: str) -> Shown:
-    head = list(takewhile(lambda segment: reads.role(segment) in HEAD, added))[:MESSAGES]
-    rest = added[len(head) :]
-    if is_saving():
-        return Shown(head, 0, rest)
-    most = url.number("messages", MESSAGES) if url.get("history") == call.span_id else MESSAGES
-    most = max(most, len(rest) - rest.index(target)) if target in rest else most
-    return Shown(head, max(len(rest) - most, 0), rest[-most:])
-
-
-def _news(story: Story, turn: Turn) -> list[str]:
-    """Return what a prompt added, less what is already shown: its head, the last reply and the tool results."""
-    earlier, told = turn.earlier, {}
-    if earlier:
+def _news(story: Story, span: Span) -> list[str]:
+    """Return what a turn's prompt added, less what is already shown: its head, the last reply and the tool results."""
+    if not _is_turn(story, span):
+        return []
+    turn, told = story.run.turn_of[span.span_id], {}
+    if earlier := turn.earlier:
         told["assistant"] = bool(reads.header(earlier.call).output_from or earlier.steps)
         told["result"] = any(reads.header(step).output_from for step in earlier.steps)
     head = (earlier or story.run.turns[turn.number - 2]).prompt.head if turn.number > 1 else ()
     return [segment for segment in turn.added if segment not in head and not told.get(reads.role(segment))]
 
 
-def _turn(story: Story, call: Span, output: str, added: Shown, texts: Mapping[str, str]) -> Iterator[Message]:
-    yield from (_segment(segment, texts) for segment in added.head)
-    if added.hidden:
-        more = min(added.hidden, MORE_MESSAGES)
-        label = f"Show {units.count(more, 'earlier message')}"
-        earlier = link_here(label, history=call.span_id, messages=len(added.latest) + more)
-        yield Message("history", "History", [earlier, f" of {added.hidden:,}" if added.hidden > more else None])
-    yield from (_segment(segment, texts) for segment in added.latest)
+def _shown(call: Span, added: list[str], target: str) -> Sequence[str | Message]:
+    """Keep the tools, the system prompt and the latest segments, with a link in place of those between them."""
+    if is_saving():
+        return added
+    head = list(takewhile(lambda segment: reads.role(segment) in HEAD, added))[:MESSAGES]
+    rest = added[len(head) :]
+    most = url.number("messages", MESSAGES) if url.get("history") == call.span_id else MESSAGES
+    most = max(most, len(rest) - rest.index(target)) if target in rest else most
+    if (hidden := len(rest) - most) <= 0:
+        return added
+    more = min(hidden, MORE_MESSAGES)
+    earlier = link_here(f"Show {units.count(more, 'earlier message')}", history=call.span_id, messages=most + more)
+    return [*head, Message("history", "History", [earlier, f" of {hidden:,}" * (hidden > more)]), *rest[-most:]]
+
+
+def _reply(story: Story, call: Span, output: str) -> Message:
     asked = ", ".join(dict.fromkeys(tool.name for tool in call.requested_tools))
     reply = _text(output) if output else aside(f"Asked for {asked}" if asked else "No text recorded")
     reread = words.kind_badge("cache_reread") if call.span_id in story.rereads else None
     judged = _progress(story, call) if call.span_id in story.stalls or not story.run.steps else None
     flags = tag("span.badges", reread, judged) if reread or judged else None
-    yield Message(call.span_id, span_link(tag("b", f"Turn {story.run.turn(call):,}"), call), [flags, reply], ".reply")
+    return Message(call.span_id, span_link(tag("b", f"Turn {story.run.turn(call):,}"), call), [flags, reply], ".reply")
 
 
 def _segment(segment: str, texts: Mapping[str, str]) -> Message:
@@ -154,6 +143,8 @@ def _segment(segment: str, texts: Mapping[str, str]) -> Message:
 
 def _event(story: Story, span: Span, content: reads.Content) -> Message:
     message = partial(Message, span.span_id)
+    if _is_turn(story, span):
+        return _reply(story, span, content.output)
     if span.kind == "guard":
         return message("Guard", firings.sentence(span))
     if span.kind == "verify":
