@@ -30,7 +30,7 @@ def main() -> None:
 
 
 def _status_line() -> NoReturn:
-    """It runs after every turn, so it skips the other commands, the instrumentation and Python's own shutdown."""
+    """The status line runs after every turn, so it skips the other commands, the instrumentation and the shutdown."""
     if package := find_spec("spinwatch"):
         sys.modules.setdefault("spinwatch", module_from_spec(package))  # only `spinwatch.core` is used here
     from spinwatch_collector.cli.status_line import run

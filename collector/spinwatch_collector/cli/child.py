@@ -18,7 +18,7 @@ _SI_USER = 0  # codes above it are the kernel's
 
 @contextmanager
 def holding_signals() -> Iterator[None]:
-    """Start threads inside it. They keep its mask, and so cannot take a signal that `run_child` must pass on."""
+    """Start threads inside this block. They keep its mask, so cannot take a signal that `run_child` must pass on."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:
         yield
@@ -77,7 +77,7 @@ def _wait(pid: int, heeded: set[signal.Signals]) -> int:
 
 
 def _next_status(pid: int, heeded: set[signal.Signals]) -> int:
-    """Meanwhile signals are passed on, except the keyboard's, which the command gets itself."""
+    """Wait for the command to end or stop. Pass on signals, but not the keyboard's, which it gets itself."""
     if sys.platform != "linux":
         return os.waitpid(pid, os.WUNTRACED)[1]
     # No polling with `sigtimedwait`: stopped for longer than its timeout, CPython's returns a signal of random bytes.

@@ -7,10 +7,9 @@ from spinwatch_collector.cli.terminal import SHORT_ID, cell, print_line, print_t
 from spinwatch_queries import bill, missing_prices, prose, units
 from spinwatch_queries.summary import ONLY_MINOR, Finding, RunSummary, by_fix, weight
 
-FINDINGS_PER_FIX, MOST_NOTES = 3, 6
+FINDINGS_PER_FIX, MOST_NOTES, BILL_LINES = 3, 6, 12
 MAX_AGENT_CHARS, MAX_ABOUT_CHARS = 24, 48
 WIDE = 110  # columns
-LISTED_LINES = 12
 _SPARKS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 60
 
@@ -126,7 +125,7 @@ def _agent(run: RunSummary) -> str:
 
 
 class Footnotes:
-    """What could not be checked in some runs. Each sentence is said once, beside others about the same runs."""
+    """Footnotes say what could not be checked. Each sentence is said once, beside others about the same runs."""
 
     def __init__(self, runs: Iterable[RunSummary]) -> None:
         concerned, notes = defaultdict(set), defaultdict(list)
@@ -166,7 +165,7 @@ def print_bill(run: RunSummary, context: Sequence[Sequence[int]]) -> None:
 
 
 def _print_split(run: RunSummary) -> None:
-    lines = bill.folded(run.bill, LISTED_LINES)
+    lines = bill.folded(run.bill, BILL_LINES)
     priced, timed = bool(run.cost_usd), any(line.seconds for _, line in lines)
     rows = [
         [

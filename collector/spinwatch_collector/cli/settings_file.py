@@ -46,7 +46,7 @@ class SettingsFile:
         return tomllib.loads(text) if self.path.suffix == ".toml" else json.loads(text if text.strip() else "{}")
 
     def set(self, values: Mapping[str, object], edit: Edit | None = None) -> Edit:
-        """Gives what undoes it, added to `edit` if there is one."""
+        """Set the values, and return what undoes that, added to `edit` if there is one."""
         edit = edit or Edit(str(self.path), {}, {}, self._is_blank, self.text if self._is_blank else None)
         for key, value in values.items():
             if self.values.get(key) != value:
@@ -55,7 +55,7 @@ class SettingsFile:
         return edit
 
     def undo(self, edit: Edit) -> list[str]:
-        """Gives the keys that it leaves, because they have been changed since."""
+        """Undo an edit. Return the keys that are left, because they have been changed since."""
         left = [key for key, written in edit.new.items() if self.values.get(key) != json.loads(written)]
         for key in edit.old.keys() - left:
             self._put(key, edit.old[key])
@@ -64,7 +64,7 @@ class SettingsFile:
         return left
 
     def diff(self) -> Iterator[str]:
-        """It has no lines of context, since a neighbouring one can hold a key."""
+        """The diff has no lines of context, since a neighbouring one can hold a key."""
         old, new = ((text or "").removeprefix(_BOM).splitlines() for text in (self.saved, self.text))
         return unified_diff(old, new, str(self.path), str(self.path), n=0, lineterm="")
 
@@ -91,7 +91,7 @@ class SettingsFile:
         return not (self.text or "").strip(_BOM + "{} \t\r\n")
 
     def _put(self, key: str, written: str | None) -> str | None:
-        """Gives the value as it was written before. None stands for no such key, both ways."""
+        """Return the value as it was written before. None stands for no such key, both ways."""
         text = self.text or ""
         put = _put_toml if self.path.suffix == ".toml" else _put_json
         edited, old = put(text.removeprefix(_BOM), key, written, "\r\n" if "\r\n" in text else "\n")
@@ -120,7 +120,7 @@ def _put_json(text: str, key: str, written: str | None, newline: str) -> tuple[s
 
 
 def _members(text: str) -> Iterator[tuple[str, int, int, int]]:
-    """Gives each key of a valid object, with where it starts, and where its value starts and ends."""
+    """Give each key of a valid object, with where it starts, and where its value starts and ends."""
     decode, end = json.JSONDecoder().raw_decode, 0
     while found := _MEMBER.match(text, end):
         end = decode(text, found.end())[1]

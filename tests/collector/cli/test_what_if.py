@@ -4,7 +4,11 @@ import re
 import pytest
 
 from spinwatch_collector.cli.app import create_app
+from spinwatch_collector.cli.commands.what_if import in_short
 from spinwatch_queries.errors import UserError
+from spinwatch_queries.what_if.changes import NO_CHANGE, Result
+from spinwatch_queries.what_if.choice import Agent
+from spinwatch_queries.what_if.plan import Advice, AgentPlan, Plan
 from tests.collector.inputs.files.logs import ClaudeLog
 from tests.harness import spinwatch
 
@@ -68,3 +72,13 @@ def test_a_long_session_gets_a_setting_and_a_range(tmp_path):
 def test_a_bad_value_names_its_option(option, value):
     with pytest.raises(UserError, match=option.replace("_", "-")):
         create_app("what-if")(["what-if", f"--{option.replace('_', '-')}={value}"])
+
+
+@pytest.mark.parametrize(("together", "is_explained"), [(2.5, False), (3, False), (4, True)])
+def test_a_plan_says_why_it_saves_more_than_its_parts(together, is_explained):
+    def saving(usd):
+        return Result(changes=NO_CHANGE, runs=1, runs_changed=1, cost_usd=10, saving_usd=usd, saving_low_usd=usd)
+
+    advice = [Advice("depot", saving(usd), "", {}) for usd in (2, 1)]
+    plan = Plan([AgentPlan(Agent("depot"), advice, saving(together))], saving(together))
+    assert ("more than their sum" in in_short(plan)) == is_explained

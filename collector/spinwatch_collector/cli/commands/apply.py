@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from spinwatch.core.vendors import programs
 from spinwatch_collector.cli.commands.what_if import find_plan, predict
@@ -64,16 +64,16 @@ def apply(
     runs = Counter(one for one, groups in batches for group in groups for _ in group.run_ids)
     recorded = [one for one, _ in runs.most_common()]
     chosen, made, now = _able(_chosen(recorded, agent, changes), changes), list[Applied](), time.time_ns()
-    files = {one: SettingsFile.read(settings_path(one.program)) for one in chosen if one.program in PROGRAMS}
+    files = {one: SettingsFile.read(_settings_path(one.program)) for one in chosen if one.program in PROGRAMS}
     for one in chosen:
         print_line(one.name, "bold")
-        with store.connect() if one in recorded else own_sessions(one.program, store.config_file) as caller:
+        with store.connect() if one in recorded else _own_sessions(one.program, store.config_file) as caller:
             result = _advise(caller, one, changes)
         entry = Applied(one.name, now, result.changes, applied.shares(result))
         if file := files.get(one):
             is_wanted = _edit(file, one, entry, yes, offers_status_line=not no_status_line)
         else:
-            is_wanted = bool(agent) and entry.changes != NO_CHANGE and _ask("Have you made this change?", yes)
+            is_wanted = bool(agent) and entry.changes != NO_CHANGE and _agrees("Have you made this change?", yes)
         if is_wanted:
             _remember(folder, [*applied.read(folder), entry], file)
             made.append(entry)
@@ -89,7 +89,7 @@ def _chosen(recorded: Sequence[Agent], name: str, changes: Changes) -> list[Agen
     if name:
         chosen = [one for one in recorded if one.name == name] or [one for one in coding if one.program == name]
     else:
-        chosen = [one for one in coding if settings_path(one.program).parent.is_dir() or one in recorded]
+        chosen = [one for one in coding if _settings_path(one.program).parent.is_dir() or one in recorded]
         chosen += [one for one in recorded if one.program not in PROGRAMS and changes == NO_CHANGE]
     if not chosen:
         lead = f"No agent is named {name!r}." if name else "Found no settings of Claude Code or Codex here."
@@ -121,7 +121,7 @@ def _refusal(agent: Agent, changes: Changes) -> str:
 
 def _made(changes: Changes) -> Changes:
     """A summary's size only informs the prediction."""
-    return msgspec.structs.replace(changes, summary_tokens=None)
+    return replace(changes, summary_tokens=None)
 
 
 def _advise(call: Caller | None, agent: Agent, changes: Changes) -> Result:
@@ -161,12 +161,12 @@ def _edit(file: SettingsFile, agent: Agent, entry: Applied, yes: bool, *, offers
     """Make in the file's text what the user agrees to, note it in the entry, and say whether there is anything."""
     entry.edit = file.set(how.settings(agent, entry.changes))
     for change in entry.changes.given:
-        for name in overrides(file, PROGRAMS[agent.program].settings[change]):
+        for name in _overrides(file, PROGRAMS[agent.program].settings[change]):
             print_line(f"{name} is left as it is, and wins over this change where it applies.", "yellow")
     if entry.changes != NO_CHANGE and not entry.edit.new:
         print_line(f"{file.path} says so already.")
         entry.changes, entry.predicted = NO_CHANGE, None
-    if not _agrees(file, "Make this change?", yes):
+    if not _agrees("Make this change?", yes, file):
         return False
     if offers_status_line and agent.program == "claude-code":
         with suppress(NoAnswer):
@@ -181,7 +181,7 @@ def _offer_status_line(file: SettingsFile, edit: applied.Edit, yes: bool) -> Non
     line = {"type": "command", "command": shlex.join([*command, "statusline"])}
     if not (own := file.values.get("statusLine")):
         (offer := SettingsFile(file.path, file.text, file.text)).set({"statusLine": line})
-        if _agrees(offer, "Show the session's cost and context in Claude Code's status line?", yes):
+        if _agrees("Show the session's cost and context in Claude Code's status line?", yes, offer):
             file.set({"statusLine": line}, edit)
     elif "spinwatch" not in str(own):
         print_line(f"Your status line is kept. To show the cost too, have it run `{line['command']}`.")
@@ -196,7 +196,7 @@ def _undo(folder: Path, entries: Sequence[Applied], yes: bool) -> None:
         if entry.edit:
             for key in (file := SettingsFile.read(Path(entry.edit.path))).undo(entry.edit):
                 print_line(f"{key} is no longer what spinwatch set, so it stays as it is.")
-        if _agrees(file, "Undo this?", yes) if file else _ask("Have you taken this out of the agent?", yes):
+        if _agrees("Undo this?" if file else "Have you taken this out of the agent?", yes, file):
             _remember(folder, [other for other in applied.read(folder) if other != entry], file)
             more = any(other.agent == entry.agent and other.applied_ns < entry.applied_ns for other in entries)
             print_line("Undone." + " An earlier change still stands; run this again to undo that too." * more)
@@ -212,13 +212,12 @@ def _remember(folder: Path, entries: list[Applied], file: SettingsFile | None) -
             file.write()
 
 
-def _agrees(file: SettingsFile, question: str, yes: bool) -> bool:
-    for line in file.diff():
+def _agrees(question: str, yes: bool, file: SettingsFile | None = None) -> bool:
+    """Show how the file would change, and ask. A file that would stay as it is needs no answer."""
+    if file and file.text == file.saved:
+        return True
+    for line in file.diff() if file else ():
         typer.secho(plain(line), fg={"+": "green", "-": "red"}.get(line[0]))
-    return file.text == file.saved or _ask(question, yes)
-
-
-def _ask(question: str, yes: bool) -> bool:
     try:
         return yes or input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
@@ -234,7 +233,7 @@ def confirm(store: GivenStore, as_json: AsJson = False) -> None:
         with store.connect() as call:
             proofs = call(prove_changes, made=own)
         if name in PROGRAMS and proofs[0][1].verdict == "too_early":  # the store may not follow its sessions
-            with own_sessions(name, store.config_file) as own_call:
+            with _own_sessions(name, store.config_file) as own_call:
                 proofs = own_call(prove_changes, made=own) if own_call else proofs
         found += proofs
     if as_json:
@@ -255,14 +254,14 @@ def confirm(store: GivenStore, as_json: AsJson = False) -> None:
         print_line("No change has been applied. `spinwatch apply` makes one.")
 
 
-def settings_path(program_id: str) -> Path:
+def _settings_path(program_id: str) -> Path:
     program = PROGRAMS[program_id]
     return program.sessions[0].outer / Path(program.settings_file).name
 
 
 @contextmanager
-def own_sessions(program_id: str, config: Path | None) -> Iterator[Caller | None]:
-    """A temporary store of a program's transcripts, if it has any, for a user whose own store does not follow them."""
+def _own_sessions(program_id: str, config: Path | None) -> Iterator[Caller | None]:
+    """Open a temporary store of a program's transcripts, if it has any. The user's own store may not follow them."""
     try:
         loading = Loading(PROGRAMS[program_id].session_folders())
     except UserError:
@@ -273,7 +272,7 @@ def own_sessions(program_id: str, config: Path | None) -> Iterator[Caller | None
         yield call
 
 
-def overrides(file: SettingsFile, setting: programs.Setting) -> Iterator[str]:
+def _overrides(file: SettingsFile, setting: programs.Setting) -> Iterator[str]:
     """Name the variables, profiles and tables that win over a top-level setting."""
     yield from (f"${name}" for name in setting.beaten_by if os.environ.get(name))
     for name, key, value in _keys(file.values):
@@ -285,6 +284,6 @@ def overrides(file: SettingsFile, setting: programs.Setting) -> Iterator[str]:
 
 
 def _keys(table: dict[str, Any], within: str = "") -> Iterator[tuple[str, str, object]]:
-    """Gives every key at any depth: its dotted name, the last part of that, and its value."""
+    """Give every key at any depth: its dotted name, the last part of that, and its value."""
     for key, value in table.items():
         yield from _keys(value, f"{within}{key}.") if isinstance(value, dict) else [(within + key, key, value)]

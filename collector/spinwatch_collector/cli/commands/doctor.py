@@ -26,27 +26,22 @@ import spinwatch.auto
 with spinwatch.run("spinwatch-doctor", version=sys.argv[1]):
     spinwatch.record_guard("probe", "pass")
 """
+PYTHON = sys.executable, "-P"
 ARRIVAL_SECONDS = 10
 DIVERSIONS = ("OTEL_SDK_DISABLED", "OTEL_TRACES_EXPORTER", "OTEL_TRACES_SAMPLER", "SPINWATCH_FILE")
 
 
 def doctor(url: Url = None, config: ConfigFile = None) -> None:
     """Check that an agent in this shell would be recorded: which clients are watched, and what to mend."""
-    _print_clients()
+    said = subprocess.run([*PYTHON, "-m", "spinwatch._doctor", "--clients"], capture_output=True, text=True)
+    for line in said.stdout.splitlines() or ["note  The installed clients could not be examined."]:
+        print_line(line[6:], lead=line[:6])
     try:
         for label, text in _examine(Remote(url or DEFAULT_URL, load_config(config))):
             print_line(text, lead=f"{label:6}")
     except UserError as problem:
         print_line(str(problem), lead="mend  ")
         raise typer.Exit(1) from None
-
-
-def _print_clients() -> None:
-    said = subprocess.run(
-        [sys.executable, "-P", "-m", "spinwatch._doctor", "--clients"], capture_output=True, text=True
-    )
-    for line in said.stdout.splitlines() or ["note  The installed clients could not be examined."]:
-        print_line(line[6:], lead=line[:6])
 
 
 def _examine(collector: Remote) -> Iterator[tuple[str, str]]:
@@ -73,7 +68,7 @@ def _examine(collector: Remote) -> Iterator[tuple[str, str]]:
 
 def _send_probe(call: Caller, url: str) -> None:
     version = uuid.uuid4().hex
-    agent = subprocess.run([sys.executable, "-P", "-c", PROBE, version], capture_output=True, text=True)
+    agent = subprocess.run([*PYTHON, "-c", PROBE, version], capture_output=True, text=True)
     deadline = time.monotonic() + ARRIVAL_SECONDS
     while not call(take_probe, version=version):
         if time.monotonic() > deadline:

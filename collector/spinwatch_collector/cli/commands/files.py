@@ -45,11 +45,9 @@ def import_files(store: GivenStore, paths: Paths) -> None:
 
 
 def _stored(tally: Tally) -> str:
-    known = tally.spans - tally.new_spans - tally.updated_spans
-    parts = [f"Stored {units.count(tally.new_spans, 'new span')}"]
-    parts += [f"{tally.updated_spans:,} updated"] if tally.updated_spans else []
-    parts += [f"{known:,} known already"] if known else []
-    return ", ".join(parts) + "."
+    others = {"updated": tally.updated_spans, "known already": tally.spans - tally.new_spans - tally.updated_spans}
+    rest = "".join(f", {number:,} {state}" for state, number in others.items() if number)
+    return f"Stored {units.count(tally.new_spans, 'new span')}{rest}."
 
 
 def check(
@@ -163,19 +161,14 @@ class Overview:
             self._wasted_tokens += run.wasted_tokens or 0
             self._findings.update("minor " * finding.minor + finding.kind for finding in run.findings)
         if run.needs_attention:
-            self.worst = sorted([*self.worst, run], key=by_waste, reverse=True)[:WORST_RUNS]
+            self.worst = sorted([*self.worst, run], key=_by_waste, reverse=True)[:WORST_RUNS]
 
     def print_totals(self, tally: Tally) -> None:
-        print_line(self._spend(), "bold")
-        print_line(self._waste() + self._unchecked())
-        print_line(_files(tally))
-
-    def _spend(self) -> str:
         counts = f"{units.count(self.runs, 'run')}, {units.count(self._calls, 'model call')}"
-        return f"{counts}, cost {units.usd(self._cost, self._lower_bound, self._estimate)}."
-
-    def _unchecked(self) -> str:
-        return f" {units.count(self._blind, 'run')} could not be fully checked." * bool(self._blind)
+        print_line(f"{counts}, cost {units.usd(self._cost, self._lower_bound, self._estimate)}.", "bold")
+        blind = f" {units.count(self._blind, 'run')} could not be fully checked." if self._blind else ""
+        print_line(self._waste() + blind)
+        print_line(_files(tally))
 
     def _waste(self) -> str:
         if not self._flagged:
@@ -190,7 +183,7 @@ class Overview:
 def print_checked(runs: Sequence[RunSummary], tally: Tally, *, in_full: bool) -> None:
     """Print the totals, and then a few runs in full, or else the fixes that many runs share."""
     (overview := Overview(runs)).print_totals(tally)
-    ranked = sorted(runs, key=lambda run: (run.needs_attention, bool(run.verdict), by_waste(run)), reverse=True)
+    ranked = sorted(runs, key=lambda run: (run.needs_attention, bool(run.verdict), _by_waste(run)), reverse=True)
     flagged = [run for run in ranked if run.verdict]
     if is_short := in_full or len(flagged) <= RUNS_IN_FULL:
         for run in flagged:
@@ -228,14 +221,12 @@ def _print_fixes(runs: Sequence[RunSummary]) -> None:
 
 
 def _files(tally: Tally) -> str:
-    skipped = [units.count(tally.skipped_files, "other file")] if tally.skipped_files else []
-    skipped += [units.count(tally.damaged, "damaged record")] if tally.damaged else []
+    left_out = {"other file": tally.skipped_files, "damaged record": tally.damaged}
+    skipped = " and ".join(units.count(number, noun) for noun, number in left_out.items() if number)
     unchanged = f" ({tally.unchanged_files:,} unchanged)" if tally.unchanged_files else ""
-    return f"Read {units.count(tally.files, 'file')}{unchanged}" + (
-        f"; skipped {' and '.join(skipped)}." if skipped else "."
-    )
+    return f"Read {units.count(tally.files, 'file')}{unchanged}" + (f"; skipped {skipped}." if skipped else ".")
 
 
-def by_waste(run: RunSummary) -> tuple[bool, float, float, int]:
+def _by_waste(run: RunSummary) -> tuple[bool, float, float, int]:
     wrong = not all(finding.is_waste for finding in run.findings)
     return wrong, run.wasted_usd or 0, run.wasted_seconds or 0, run.wasted_tokens or 0

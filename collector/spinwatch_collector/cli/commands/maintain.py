@@ -80,7 +80,5 @@ def _erase(call: Caller, user: str, *, ask: bool) -> Deleted:
 
 
 def _some(run_ids: list[str]) -> str:
-    more = len(run_ids) - LISTED_RUNS
-    return ", ".join(run_id[:SHORT_ID] for run_id in run_ids[:LISTED_RUNS]) + (
-        f" and {more:,} more" if more > 0 else ""
-    )
+    listed, others = run_ids[:LISTED_RUNS], run_ids[LISTED_RUNS:]
+    return ", ".join(run_id[:SHORT_ID] for run_id in listed) + (f" and {len(others):,} more" if others else "")

@@ -73,6 +73,8 @@ def runs(
         print("No run matches these filters.")
     else:
         report.print_runs(found)
+        if selection.sort == "waste":
+            print_line("A wrong answer ranks highest, and minor findings lowest. A minute counts as $0.10.", "dim")
         report.print_missing_prices(model for run in found for model in run.unpriced_models)
         if not limit and len(found) == LISTED_RUNS:
             print(f"These are the first {LISTED_RUNS}; --limit lists more.")

@@ -63,12 +63,11 @@ def up(
         config.alerts = []
     require_credentials(host, config, collector=not no_collector, dashboard=not no_dashboard)
     store = StoreOptions(data=data, clickhouse=clickhouse)
-    folder = store.folder / ("demo" if demo else "")
-    server = None if demo else store.server_url(config)
+    folder, server = (store.folder / "demo", None) if demo else (store.folder, store.server_url(config))
+    otlp_ports = {"--otlp-http-port": otlp_http_port, "--otlp-grpc-port": otlp_grpc_port}
     listeners = Listeners(
         host,
-        otlp_http=None if no_collector else bind(host, otlp_http_port, "--otlp-http-port"),
-        otlp_grpc=None if no_collector else bind(host, otlp_grpc_port, "--otlp-grpc-port"),
+        otlp=[] if no_collector else [bind(host, number, option) for option, number in otlp_ports.items()],
         dashboard=None if no_dashboard else bind(host, port, "--port"),
         gateway=None if gateway_port is None else bind(host, gateway_port, "--gateway-port"),
     )
@@ -84,7 +83,7 @@ def up(
             cleanup.enter_context(watching(services, watched))
         elif not (demo or no_collector or last_analysis(services.store)) and (offer := agent_folders.offer()):
             print(offer, flush=True)
-        asyncio.run(serve(services, listeners, folder if demo else None))
+        asyncio.run(serve(services, listeners, demo=demo))
 
 
 def _require_parts(*, collector: bool, dashboard: bool, demo: bool, server: bool) -> None:

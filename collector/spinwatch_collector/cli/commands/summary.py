@@ -217,7 +217,8 @@ def _padded(text: Text, width: int) -> Text:
 
 def _changes(plan: Plan, made: Sequence[Applied]) -> Iterator[Paragraph]:
     if ranked := plan.ranked():
-        yield from (Paragraph(), Paragraph("What to change, and what each would save alone", "bold"))
+        some = f" ({CHANGES} of {len(ranked):,})" if len(ranked) > CHANGES else ""
+        yield from (Paragraph(), Paragraph(f"What to change{some}, and what each would save alone", "bold"))
     for place, advice in enumerate(ranked[:CHANGES], 1):
         result = advice.result
         yield Paragraph(

@@ -77,8 +77,11 @@ def _replays(call: Caller, scope: ReadScope, bar: Progress) -> Replays:
 
 
 def in_short(plan: Plan) -> str:
-    changes = len(plan.ranked())
-    return words.together(plan.total, units.count(changes, "change")) if changes else words.NO_PLAN
+    if not (alone := [advice.result.saving_usd or 0 for advice in plan.ranked()]):
+        return words.NO_PLAN
+    helped = (plan.total.saving_usd or 0) > 1.01 * sum(alone) > 0
+    why = " That is more than their sum, since one change makes another pay better." if helped else ""
+    return words.together(plan.total, units.count(len(alone), "change")) + why
 
 
 def described(result: Result) -> dict[str, Any]:

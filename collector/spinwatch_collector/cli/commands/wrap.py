@@ -18,7 +18,7 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from spinwatch_collector.cli import report
 from spinwatch_collector.cli.child import as_in_a_shell, end_if_interrupted, holding_signals, run_child
 from spinwatch_collector.cli.options import GivenLimits, GivenStore
-from spinwatch_collector.cli.terminal import SHORT_ID, print_line
+from spinwatch_collector.cli.terminal import SHORT_ID, print_line, warn
 from spinwatch_collector.gateway.accounts import Account
 from spinwatch_collector.gateway.outbox import GatewayOutbox, store_at
 from spinwatch_collector.service.config import load_config
@@ -78,7 +78,7 @@ def wrap(
                 f"The command was not started, since its calls could pass the limit. {' '.join(launch.gaps)}"
             )
         for gap in launch.gaps:
-            print(f"spinwatch: Some calls may not be recorded. {gap}", file=sys.stderr)
+            warn(f"Some calls may not be recorded. {gap}")
         with ExitStack() as gateway:
             with holding_signals():
                 recording.enter_context(outbox)
@@ -124,7 +124,7 @@ def _store_and_report(
 
 
 def _spending(account: Account) -> str:
-    """Gives the gateway's own count, for when the store has none."""
+    """Give the gateway's own count, for when the store has none."""
     return f"{units.count(account.budget.used.calls, 'call')}, cost {account.budget.used.cost}"
 
 

@@ -18,7 +18,7 @@ from starlette.routing import Route
 from spinwatch_collector.service.ingest import Ingest
 from spinwatch_collector.service.operations import every_operation
 from spinwatch_collector.service.remote import VERSION_HEADER
-from spinwatch_collector.service.server import otlp_http
+from spinwatch_collector.service.server import otlp
 from spinwatch_collector.service.server.metrics import Metrics
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import DiskFull, StoreUnavailable, UserError
@@ -53,7 +53,7 @@ def collector_app(services: Services, ingest: Ingest) -> Starlette:
         return await run_in_threadpool(_operate, services, function, await request.body())
 
     own = [Route("/healthz", health), Route("/metrics", metrics), Route("/api/{name}", operate, methods=["POST"])]
-    return Starlette(routes=[*otlp_http.routes(ingest), *_key_routes(services.folder), *own])
+    return Starlette(routes=[*otlp.routes(ingest), *_key_routes(services.folder), *own])
 
 
 def _operate(services: Services, function: Callable[..., Any], body: bytes) -> Response:

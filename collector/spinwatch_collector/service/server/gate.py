@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spinwatch_collector.service.config import Config
 from spinwatch_collector.service.running import HINT_HEADER, Running
-from spinwatch_collector.service.server.otlp_http import failure
+from spinwatch_collector.service.server.otlp import failure
 from spinwatch_queries.errors import UserError
 
 COOKIE = "spinwatch"
@@ -32,6 +32,7 @@ _NEEDS_SECRET = (
     "This collector serves only the user who started it. Send the secret from {} in its data folder as "
     "`Authorization: Bearer SECRET`, or start it with SPINWATCH_TOKEN to share it."
 )
+_ASK_FOR_PASSWORD = {"www-authenticate": 'Basic realm="spinwatch"'}
 _SIGN_IN_PAGE = """<!doctype html>
 <title>Sign in to spinwatch</title>
 <body style="font: 16px/1.5 system-ui; max-width: 34em; margin: 20vh auto; padding: 0 1em">
@@ -86,7 +87,7 @@ def collector_gate(app: ASGIApp, config: Config, running: Running, file: Path) -
 
 
 def password_gate(app: ASGIApp, config: Config, password: str) -> ASGIApp:
-    """Basic authentication with any user name. Safari sends it on no WebSocket, so a cookie carries it there."""
+    """Ask for Basic authentication with any user name. Safari sends it on no WebSocket, so a cookie does there."""
     cookie = hmac.new(password.encode(), b"spinwatch dashboard", "sha256").hexdigest()
 
     def refusal(connection: HTTPConnection) -> Response | None:
@@ -96,9 +97,7 @@ def password_gate(app: ASGIApp, config: Config, password: str) -> ASGIApp:
             return None
         if connection.scope["type"] == "websocket" and _same(connection.cookies.get(COOKIE, ""), cookie):
             return None
-        return PlainTextResponse(
-            "Enter the dashboard's password.", 401, {"www-authenticate": 'Basic realm="spinwatch"'}
-        )
+        return PlainTextResponse("Enter the dashboard's password.", 401, _ASK_FOR_PASSWORD)
 
     return _gated(app, refusal, {"set-cookie": f"{COOKIE}={cookie}; Path=/; HttpOnly; SameSite=Strict"})
 
@@ -108,7 +107,7 @@ def link_gate(app: ASGIApp, config: Config, secret: str, folder: Path) -> ASGIAp
     value = _lasting_secret(folder / COOKIE_FILE)
     # A browser keeps one set of cookies for all ports, so each data folder has a name of its own.
     name = f"{COOKIE}-{hashlib.sha256(value.encode()).hexdigest()[:8]}"
-    # Lax, so that the link in a notification opens.
+    # The cookie is Lax, so that the link in a notification opens.
     headers = {"set-cookie": f"{name}={value}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax"}
 
     def refusal(connection: HTTPConnection) -> Response | None:

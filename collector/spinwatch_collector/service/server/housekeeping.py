@@ -1,4 +1,4 @@
-"""The collector's periodic work: catching up on analysis and deletes, retention, indexes and the disk's reserve."""
+"""The collector's periodic work: late analysis and deletes, retention, indexes, the disk and agents' leftovers."""
 
 import asyncio
 import logging
@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from spinwatch.core import leftovers
+from spinwatch_collector.service.ingest import Export, Ingest
 from spinwatch_collector.service.services import Services
 from spinwatch_queries import units
+from spinwatch_queries.errors import StoreUnavailable, UserError
 from spinwatch_queries.store import deleting, upkeep
 
-CATCH_UP_SECONDS = 300
-RETENTION_SECONDS = 6 * 3600
-RESERVE_SECONDS = 10
-INDEX_SECONDS = 60
-RETRY_SECONDS = 30
+CATCH_UP_SECONDS, RETENTION_SECONDS, INDEX_SECONDS, RESERVE_SECONDS = 300, 6 * 3600, 60, 10
+LEFTOVERS_SECONDS = RETRY_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -61,3 +61,19 @@ async def _every(seconds: float, job: Callable[[], object], stopping: asyncio.Ev
             pause = RETRY_SECONDS
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), pause)
+
+
+async def collect_leftovers(ingest: Ingest, port: int) -> None:
+    """Take in the notes of dropped spans that agents here left, as they exited while the collector was down."""
+    while True:
+        with suppress(OSError, RuntimeError, StoreUnavailable):  # they stay for the next round
+            for path in leftovers.folder(port).glob("*.pb"):
+                try:
+                    with ingest.request() as reservation:
+                        await ingest.accept(Export(path.read_bytes(), "protobuf"), reservation)
+                except StoreUnavailable:
+                    raise
+                except UserError as error:
+                    log.warning("%s is damaged and was removed: %s", path, error)
+                path.unlink()
+        await asyncio.sleep(LEFTOVERS_SECONDS)

@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 
 from spinwatch.core.prices import Prices
 from spinwatch_collector.service.ingest import Ingest
-from spinwatch_collector.service.server import otlp_grpc, otlp_http
+from spinwatch_collector.service.server import otlp
 from spinwatch_collector.service.server.listen import local_url, serving
 from spinwatch_queries.store import Store
 from tests.harness import free_port
@@ -43,10 +43,10 @@ def receivers():
         ingest = enter(Ingest(current, Prices(), touched.update))
         listener = socket.create_server(("127.0.0.1", 0))
         url = local_url(listener)
-        enter(otlp_grpc.serve(ingest, "127.0.0.1", port, lambda authorization: authorization != "wrong"))
-        enter(serving(Starlette(routes=otlp_http.routes(ingest)), listener))
+        enter(otlp.serve_grpc(ingest, "127.0.0.1", port, lambda authorization: authorization != "wrong"))
+        enter(serving(Starlette(routes=otlp.routes(ingest)), listener))
 
-        def post(body, media_type=otlp_http.PROTOBUF, path="traces", **headers):
+        def post(body, media_type=otlp.PROTOBUF, path="traces", **headers):
             headers = {"content-type": media_type} | {key.replace("_", "-"): value for key, value in headers.items()}
             return urllib3.request("POST", f"{url}/v1/{path}", body=body, headers=headers, retries=False, timeout=120)
 

@@ -27,7 +27,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from spinwatch_collector.inputs import limits
-from spinwatch_collector.service.server.otlp_http import JSON, PROTOBUF
+from spinwatch_collector.service.server.otlp import JSON, PROTOBUF
 from spinwatch_queries.analysis.pipeline import analyse_runs
 from spinwatch_queries.analysis.settings import AnalysisSettings
 from tests.collector.balloons import BALLOONS
