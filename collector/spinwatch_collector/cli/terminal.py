@@ -7,15 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import accumulate, zip_longest
-from typing import TYPE_CHECKING
 
 import msgspec
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 SHORT_ID = 8
 MAX_CELL_CHARS, LEAST_CUT_CHARS = 200, 16
@@ -34,11 +31,8 @@ def warn(text: str) -> None:
     print(f"spinwatch: {plain(text)}", file=sys.stderr)
 
 
-def progress() -> "Progress":
+def progress() -> Progress:
     """Make a progress bar that shows only on a terminal, and leaves nothing behind."""
-    # Most commands show none, and should not pay for loading it.
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
     stderr = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     return Progress(*columns, console=stderr, transient=True, redirect_stdout=False, disable=not stderr.is_terminal)

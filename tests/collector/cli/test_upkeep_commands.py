@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from spinwatch_collector.cli.commands import copies
+from spinwatch_collector.cli.commands import backup as backup_commands
 from spinwatch_collector.inputs.normalise.spans import normalise
 from spinwatch_collector.inputs.otlp.decode import decode_json
 from spinwatch_collector.inputs.pricing import Prices
@@ -139,15 +139,15 @@ def test_an_empty_store_does_not_replace_an_earlier_backup(calls, tmp_path):
     file = tmp_path / "nightly.zip"
     file.write_bytes(b"earlier")
     with pytest.raises(UserError, match="store is empty"):
-        copies.backup(StoreOptions(), file)
+        backup_commands.backup(StoreOptions(), file)
     assert file.read_bytes() == b"earlier"
 
 
 def test_rules_are_restored_once_their_runs_are_analysed(store, calls, tmp_path):
     add(store, spiral())
     saved_rules.create(store, [], Rule(name="spiral", preset="spiral"))
-    copies.backup(StoreOptions(), tmp_path / "backup.zip")
-    copies.restore(StoreOptions(), tmp_path / "backup.zip")
+    backup_commands.backup(StoreOptions(), tmp_path / "backup.zip")
+    backup_commands.restore(StoreOptions(), tmp_path / "backup.zip")
     assert calls.index("span_rows") < calls.index("reanalyse_runs") < calls.index("alert_rules")
 
 
