@@ -1,7 +1,7 @@
 """Whether runs pass the limits and the baseline of `check`, and what could not be judged."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from spinwatch_queries import units
 from spinwatch_queries.comparison import Comparison
 from spinwatch_queries.comparison.side import Run, Side
 from spinwatch_queries.errors import UserError
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.summary import COST, RunSummary
 
 
@@ -62,9 +63,8 @@ def read_baseline(file: Path) -> list[Run]:
     try:
         runs = msgspec.json.decode(file.read_text("utf-8-sig"), type=_Report).runs
     except (ValueError, RecursionError) as error:
-        raise UserError(
-            f"{file} is no baseline ({error}). Save one as UTF-8 with `spinwatch check PATH --json`."
-        ) from None
+        remedy = "Save one as UTF-8 with `spinwatch check PATH --json`."
+        raise UserError(f"{file} is no baseline ({error}). {remedy}") from None
     if not runs:
         raise UserError(f"The baseline {file} holds no run.")
     return runs
@@ -75,7 +75,8 @@ class Baseline:
         self, earlier: Iterable[Run], runs: Sequence[RunSummary], tolerance: int, *, allow_unchecked: bool = False
     ) -> None:
         self._allow_unchecked = allow_unchecked
-        before, after = _by_agent(earlier), _by_agent(msgspec.convert(runs, list[Run], from_attributes=True))
+        later = msgspec.convert(runs, list[Run], from_attributes=True)
+        before, after = (grouped(side, lambda run: run.agent) for side in (earlier, later))
         if before and before.keys().isdisjoint(after):
             raise UserError(f"The baseline has runs of {', '.join(before)}, and these are of {', '.join(after)}.")
         self._missing = [agent for agent in before if agent not in after]
@@ -83,11 +84,9 @@ class Baseline:
 
     def failures(self) -> Iterator[str]:
         for agent, compared in self._compared.items():
-            reasons = [
-                *(rise.sentence for rise in compared.worse),
-                "" if self._allow_unchecked else compared.unknown_cost,
-            ]
-            yield from (f"{agent}: {reason}" for reason in reasons if reason)
+            yield from (f"{agent}: {rise.sentence}" for rise in compared.worse)
+            if compared.unknown_cost and not self._allow_unchecked:
+                yield f"{agent}: {compared.unknown_cost}"
 
     def caveats(self) -> Iterator[str]:
         """Say what a pass does not cover."""
@@ -106,13 +105,6 @@ class Baseline:
             columns = zip(*(_figures(side, checked) for side in sides), strict=True)
             lines.append(f"| {' | '.join([_code(agent), *(' → '.join(column) for column in columns)])} |")
         return "\n".join([*lines, "", *(f"- {_code(line)}" for line in failures or caveats)]).rstrip()
-
-
-def _by_agent(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[run.agent].append(run)
-    return grouped
 
 
 def _figures(side: Side, checked: bool) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from spinwatch_collector.cli.terminal import SHORT_ID, cell, print_line, print_table, room, when
 from spinwatch_queries import bill, missing_prices, prose, units
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.summary import ONLY_MINOR, Finding, RunSummary, by_fix, weight
 
 FINDINGS_PER_FIX, MOST_NOTES, BILL_LINES = 3, 6, 12
@@ -128,12 +129,11 @@ class Footnotes:
     """Footnotes say what could not be checked. Each sentence is said once, beside others about the same runs."""
 
     def __init__(self, runs: Iterable[RunSummary]) -> None:
-        concerned, notes = defaultdict(set), defaultdict(list)
+        concerned = defaultdict(set)
         for run in runs:
             for sentence in prose.sentences(" ".join(run.blind_spots)):
                 concerned[sentence].add(id(run))
-        for sentence, own in concerned.items():
-            notes[frozenset(own)].append(sentence)
+        notes = grouped(concerned, lambda sentence: frozenset(concerned[sentence]))
         self._notes = sorted(notes.items(), key=lambda note: len(note[0]), reverse=True)
 
     def marks(self, run: RunSummary) -> str:
@@ -165,22 +165,18 @@ def print_bill(run: RunSummary, context: Sequence[Sequence[int]]) -> None:
 
 
 def _print_split(run: RunSummary) -> None:
-    lines = bill.folded(run.bill, BILL_LINES)
-    priced, timed = bool(run.cost_usd), any(line.seconds for _, line in lines)
-    rows = [
-        [
-            name,
-            units.tokens(line.tokens),
-            *([units.seconds(line.seconds)] if timed else []),
-            *([units.usd(line.usd, line.is_lower_bound(run.cost_is_lower_bound), line.estimated)] if priced else []),
-            f"{share:.0%}",
-        ]
-        for (name, line), share in zip(lines, bill.shares([line for _, line in lines]), strict=True)
-    ]
-    headers = ["The bill", "Tokens", *(["Time"] if timed else []), *(["Cost"] if priced else []), "Share"]
-    print_table(headers, rows, numeric=range(1, len(headers)))
+    folded = bill.folded(run.bill, BILL_LINES)
+    lines = [line for _, line in folded]
+    columns = {"The bill": [name for name, _ in folded], "Tokens": [units.tokens(line.tokens) for line in lines]}
+    if any(line.seconds for line in lines):
+        columns["Time"] = [units.seconds(line.seconds) for line in lines]
+    if run.cost_usd:
+        partial = run.cost_is_lower_bound
+        columns["Cost"] = [units.usd(line.usd, line.is_lower_bound(partial), line.estimated) for line in lines]
+    columns["Share"] = [f"{share:.0%}" for share in bill.shares(lines)]
+    print_table(list(columns), list(zip(*columns.values(), strict=True)), numeric=range(1, len(columns)))
     notes = ["Tokens count once for each call that carried them. The split of the input is estimated."]
-    if any(line.part == "head" for _, line in lines):
+    if any(line.part == "head" for line in lines):
         notes.append(f"The fixed head is the unrecorded start of every prompt, {bill.HEAD_HOLDS}.")
     print_line(" ".join(notes), "dim")
 

@@ -29,6 +29,7 @@ from spinwatch_queries.applied import Applied
 from spinwatch_queries.applied.proof import said
 from spinwatch_queries.data_folder import make_private
 from spinwatch_queries.errors import UserError
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.what_if import how, words
 from spinwatch_queries.what_if.changes import NO_CHANGE, Changes, Result, flag
@@ -228,8 +229,7 @@ def _agrees(question: str, yes: bool, file: SettingsFile | None = None) -> bool:
 def confirm(store: GivenStore, as_json: AsJson = False) -> None:
     """Say whether each applied change took effect, and what it really saved."""
     made, found = [entry for entry in applied.read(store.folder) if entry.changes != NO_CHANGE], []
-    for name in dict.fromkeys(entry.agent for entry in made):
-        own = [entry for entry in made if entry.agent == name]
+    for name, own in grouped(made, lambda entry: entry.agent).items():
         with store.connect() as call:
             proofs = call(prove_changes, made=own)
         if name in PROGRAMS and proofs[0][1].verdict == "too_early":  # the store may not follow its sessions

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,8 @@ from spinwatch_queries import prose, units
 from spinwatch_queries.comparison import TOLERANCE
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.findings.kinds import KINDS
-from spinwatch_queries.summary import Finding, RunSummary, weight
+from spinwatch_queries.grouping import grouped
+from spinwatch_queries.summary import RunSummary, weight
 
 WORST_RUNS, RUNS_IN_FULL, LISTED_FIXES = 5, 3, 5
 NO_RUN = "The files hold no agent run: nothing in them is a model call, a tool call, a guard or an agent."
@@ -200,11 +201,8 @@ def print_checked(runs: Sequence[RunSummary], tally: Tally, *, in_full: bool) ->
 
 
 def _print_fixes(runs: Sequence[RunSummary]) -> None:
-    by_fix = defaultdict[str, list[tuple[RunSummary, Finding]]](list)
-    for run in runs:
-        for finding in run.findings:
-            if not finding.minor:
-                by_fix[finding.fix].append((run, finding))
+    found = [(run, finding) for run in runs for finding in run.findings if not finding.minor]
+    by_fix = grouped(found, lambda pair: pair[1].fix)
     groups = sorted(by_fix.values(), key=lambda group: weight(*(finding for _, finding in group)), reverse=True)
     said: set[str] = set()
     for place, group in enumerate(groups[:LISTED_FIXES], 1):

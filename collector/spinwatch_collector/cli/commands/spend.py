@@ -41,16 +41,13 @@ def spend(
     if as_json:
         print_json({"rows": rows})
     elif as_csv:
-        _print_csv(rows, [*keys, *SUMS])
+        columns = [*keys, *SUMS]
+        table = [columns, *([row[name] for name in columns] for row in rows)]
+        sys.stdout.buffer.write(spreadsheet.rows_to_csv(table).encode())
     elif rows:
         _print_table(rows, keys)
     else:
         print(f"No model call is stored{' for these days' if since or until else ''}.")
-
-
-def _print_csv(rows: list[dict[str, Any]], columns: list[str]) -> None:
-    table = [columns, *([row[name] for name in columns] for row in rows)]
-    sys.stdout.buffer.write(spreadsheet.rows_to_csv(table).encode())
 
 
 def _print_table(rows: list[dict[str, Any]], keys: list[str]) -> None:

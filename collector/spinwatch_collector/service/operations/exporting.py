@@ -1,9 +1,6 @@
-"""Stored runs as OTLP JSON Lines, a page at a time."""
+"""Give stored runs as OTLP JSON Lines, a page at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-import msgspec
 
 from spinwatch_collector.inputs.batches import batches
 from spinwatch_collector.inputs.files import to_otlp
@@ -15,22 +12,15 @@ from spinwatch_queries.findings.kinds import cache_reread
 from spinwatch_queries.reads.runs import find_run, find_run_id
 from spinwatch_queries.run.loader import load_runs
 from spinwatch_queries.span import Span, Text
-from spinwatch_queries.store import Store, upkeep
+from spinwatch_queries.store import upkeep
 
 PAGE_RUNS, PAGE_SPANS, PAGE_BYTES = 1000, 1000, 4 * 2**20
 
-Item = TypeVar("Item")
 Key = tuple[str, str]  # a run's id, and a span's or a segment's
-
-
-class _Sized(msgspec.Struct):
-    run_id: str
-    id: str
-    size: int
-
-    @property
-    def key(self) -> Key:
-        return self.run_id, self.id
+_TEXTS = """
+    SELECT {} FROM texts FINAL PREWHERE (run_id, segment) IN {{keys:Array(Tuple(String, String))}}
+    SETTINGS max_threads = 1, max_block_size = 256
+"""
 
 
 def chosen_runs(services: Services, runs: list[str]) -> list[str]:
@@ -40,9 +30,10 @@ def chosen_runs(services: Services, runs: list[str]) -> list[str]:
     return upkeep.all_runs(services.store)
 
 
-def span_sizes(services: Services, run_ids: list[str], after: Key) -> list[_Sized]:
+def span_sizes(services: Services, run_ids: list[str], after: Key) -> list[tuple[Key, int]]:
     parameters = {"run_ids": run_ids, "after_run": after[0], "after_span": after[1], "limit": PAGE_SPANS}
-    return services.store.rows(_Sized, sql_files.load(__package__, "export_keys"), parameters)
+    rows = services.store.rows(dict, sql_files.load(__package__, "export_keys"), parameters)
+    return [((row["run_id"], row["id"]), row["size"]) for row in rows]
 
 
 def span_page(services: Services, keys: list[Key]) -> list[Span]:
@@ -50,12 +41,13 @@ def span_page(services: Services, keys: list[Key]) -> list[Span]:
     return [found[key] for key in keys if key in found]
 
 
-def text_sizes(services: Services, keys: list[Key]) -> list[_Sized]:
-    return _select_texts(services.store, _Sized, "run_id, segment AS id, chars AS size", keys)
+def text_sizes(services: Services, keys: list[Key]) -> list[tuple[Key, int]]:
+    rows = services.store.rows(dict, _TEXTS.format("run_id, segment, chars"), {"keys": keys})
+    return [((row["run_id"], row["segment"]), row["chars"]) for row in rows]
 
 
 def segment_texts(services: Services, keys: list[Key]) -> list[Text]:
-    return _select_texts(services.store, Text, "*", keys)
+    return services.store.rows(Text, _TEXTS.format("*"), {"keys": keys})
 
 
 def compared_runs(services: Services, run_ids: list[str]) -> list[Key]:
@@ -76,17 +68,12 @@ def carried_rereads(services: Services, run_id: str) -> list[tuple[Key, str]]:
     ]
 
 
-def _select_texts(store: Store, row_type: type[Item], columns: str, keys: list[Key]) -> list[Item]:
-    query = f"SELECT {columns} FROM texts FINAL PREWHERE (run_id, segment) IN {{keys:Array(Tuple(String, String))}}"
-    return store.rows(row_type, query + " SETTINGS max_threads = 1, max_block_size = 256", {"keys": keys})
-
-
 def export_lines(call: Caller, run_ids: Sequence[str]) -> Iterator[bytes]:
     """Each text is written once per run, on the first span that names it."""
     written: set[Key] = set()
     for spans in _span_pages(call, run_ids):
         unwritten = sorted(_named(spans) - written)
-        sizes = {row.key: row.size for row in call(text_sizes, keys=unwritten)} if unwritten else {}
+        sizes = dict(call(text_sizes, keys=unwritten)) if unwritten else {}
         for page in _pages(spans, sizes):
             new = sorted(_named(page) - written)
             texts = call(segment_texts, keys=new) if new else []
@@ -100,14 +87,13 @@ def _span_pages(call: Caller, run_ids: Sequence[str]) -> Iterator[list[Span]]:
         some, after = list(run_ids[start : start + PAGE_RUNS]), ("", "")
         parted = {run_id for run_id, earlier in call(compared_runs, run_ids=some) if earlier not in exported}
         rereads = dict(pair for run_id in parted for pair in call(carried_rereads, run_id=run_id))
-        while rows := call(span_sizes, run_ids=some, after=after):
-            sizes = {row.key: row.size for row in rows}
+        while sizes := dict(call(span_sizes, run_ids=some, after=after)):
             for keys in batches(sizes, sizes.__getitem__, PAGE_BYTES):
                 spans = call(span_page, keys=keys)
                 for span in spans:
                     span.reread = rereads.get((span.run_id, span.span_id), span.reread)
                 yield spans
-            after = rows[-1].key
+            after = next(reversed(sizes))
 
 
 def _pages(spans: list[Span], sizes: dict[Key, int]) -> Iterator[list[Span]]:

@@ -32,8 +32,10 @@ _WARNING = (
     "For Codex or Claude Code, follow their sessions with `spinwatch up --watch DIR`."
 )
 _DROPPED = {
-    "logs": logs.ExportLogsServiceResponse(partial_success={"error_message": _WARNING}),
-    "metrics": metrics.ExportMetricsServiceResponse(partial_success={"error_message": _WARNING}),
+    "logs": logs.ExportLogsServiceResponse(partial_success=logs.ExportLogsPartialSuccess(error_message=_WARNING)),
+    "metrics": metrics.ExportMetricsServiceResponse(
+        partial_success=metrics.ExportMetricsPartialSuccess(error_message=_WARNING)
+    ),
 }
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 Context = grpc.aio.ServicerContext[bytes, bytes]
