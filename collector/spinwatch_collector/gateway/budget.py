@@ -9,7 +9,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -28,6 +28,10 @@ _REMEMBERED_CALLS = 8
 class Unpriced(Stopped):
     """A request was refused because a dollar limit could not count it. Others may still go on."""
 
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__("max_cost", f"{cause}, so the dollar limit cannot be enforced.")
+        self.remedy = remedy
+
 
 class Amount(NamedTuple):
     usd: float
@@ -42,7 +46,8 @@ class Quote:
     prompt_tokens: int
     usd_per_input_token: float = 0.0
     usd_per_output_token: float = 0.0
-    priced: bool = True  # or else only its reply can say what it cost
+    priced: bool = True  # Otherwise only its reply can say what it cost.
+    reserved: Amount = field(init=False)  # its likely cost, once it is admitted
 
     def with_output(self, tokens: int) -> Amount:
         usd = self.prompt_tokens * self.usd_per_input_token + tokens * self.usd_per_output_token
@@ -51,17 +56,12 @@ class Quote:
 
 class Budget:
     def __init__(
-        self,
-        limits: Limits,
-        used: Used | None = None,
-        started: float | None = None,
-        save: Callable[[Used, Used], None] | None = None,  # is given what is used without and with the calls in flight
-        clock: Callable[[], float] = time.time,
+        self, limits: Limits, used: Used | None = None, started: float = 0, on_change: Callable[[], object] = tuple
     ) -> None:
-        self.limits, self.used = limits, used or Used()
-        self._started, self._save, self._clock = started or clock(), save, clock
-        self._steady_start = time.monotonic() - (clock() - self._started)  # the clock may be set back
-        self.in_flight: dict[Quote, Amount] = {}
+        self.limits, self.used, self._on_change = limits, used or Used(), on_change
+        self._started = started or time.time()
+        self._steady_start = time.monotonic() - (time.time() - self._started)  # The clock may be set back.
+        self.in_flight: list[Quote] = []
         self._measured: dict[str, deque[tuple[Amount, int]]] = defaultdict(lambda: deque(maxlen=_REMEMBERED_CALLS))
         self._admitted_at = -SLOW_START_SECONDS
         self._changed = asyncio.Event()
@@ -81,9 +81,10 @@ class Budget:
                 raise TimeoutError
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), min(left, SLOW_START_SECONDS))
-        self.in_flight[quote], self._admitted_at = self._likely(quote), time.monotonic()
+        quote.reserved, self._admitted_at = self._likely(quote), time.monotonic()
+        self.in_flight.append(quote)
         self.used.calls += 1
-        if self.used.stopped_by == "max_cost":  # only a model with no price was refused, and the run goes on
+        if self.used.stopped_by == "max_cost":  # Only a model with no price was refused, and the run goes on.
             self.used.stopped_by = ""
         self._note_change()
 
@@ -91,7 +92,7 @@ class Budget:
         self, quote: Quote, cost: Amount, *, typical: bool = False, estimated: bool = False, unpriced: bool = False
     ) -> None:
         """A `typical` call ran to its end, and so says what the next ones will cost."""
-        del self.in_flight[quote]
+        self.in_flight.remove(quote)
         self._turn_period()
         self.used.cost_usd += cost.usd
         self.used.tokens += cost.tokens
@@ -99,13 +100,13 @@ class Budget:
         self.used.unpriced |= unpriced
         if typical:
             self._measured[quote.model].append((cost, quote.prompt_tokens))
-            if self.limits.counts_usage:
-                self.in_flight = {other: self._likely(other) for other in self.in_flight}
+            for other in self.in_flight if self.limits.counts_usage else ():
+                other.reserved = self._likely(other)
         self._note_change()
 
     def withdraw(self, quote: Quote) -> None:
         """The call was admitted, and then not made."""
-        del self.in_flight[quote]
+        self.in_flight.remove(quote)
         self.used.calls -= 1
         self._note_change()
 
@@ -114,15 +115,21 @@ class Budget:
         self.used.unpriced = True
         self._note_change()
 
-    def note_stop(self, limit: str, no_price: str = "") -> None:
-        if self.used.stopped_by != limit or no_price not in ("", self.used.no_price):
-            self.used.stopped_by, self.used.no_price = limit, no_price or self.used.no_price
+    def note_stop(self, limit: str, no_price: str) -> None:
+        if (self.used.stopped_by, self.used.no_price) != (limit, no_price):
+            self.used.stopped_by, self.used.no_price = limit, no_price
             self._note_change()
+
+    def used_with_reserved(self, *more: Amount) -> Used:
+        """Return what will have been used if the calls in flight cost what is likely."""
+        amounts = [*(quote.reserved for quote in self.in_flight), *more]
+        usd, tokens = map(sum, zip((self.used.cost_usd, self.used.tokens), *amounts, strict=True))
+        return replace(self.used, cost_usd=usd, tokens=tokens, estimated=self.used.estimated or bool(amounts))
 
     def _check(self) -> None:
         self._turn_period()
         limits, used = self.limits, self.used
-        seconds = max(self._clock() - self._started, time.monotonic() - self._steady_start)
+        seconds = max(time.time() - self._started, time.monotonic() - self._steady_start)
         if not (name := limits.first_reached(used, seconds)):
             return
         when = {"day": " today", "month": " this month", None: ""}[limits.per]
@@ -139,21 +146,15 @@ class Budget:
         """Where the calls in flight fit only if they cost no more than expected, new ones start slowly."""
         if not self.limits.counts_usage:
             return True
-        amounts = list(self.in_flight.values())
-        if time.monotonic() - self._admitted_at < SLOW_START_SECONDS:
-            amounts += [self._margin(quote) for quote in self.in_flight][1:]
-        return self._fits(amounts)
+        doubted = self.in_flight[1:] if time.monotonic() - self._admitted_at < SLOW_START_SECONDS else []
+        return not self.limits.first_reached(self.used_with_reserved(*map(self._margin, doubted)))
 
     def _margin(self, quote: Quote) -> Amount:
         """The fewer of a model's calls have ended, the further the next may be from them."""
-        if not (samples := len(self._measured.get(quote.model, ()))):
-            long = quote.with_output(LONG_OUTPUT_TOKENS)
-            return long if quote.priced else long._replace(usd=self.limits.max_cost or 0.0)
-        likely = self.in_flight[quote]
-        return Amount(likely.usd / samples, likely.tokens // samples)
-
-    def _fits(self, amounts: list[Amount]) -> bool:
-        return not self.limits.first_reached(self._used_with(amounts))
+        if samples := len(self._measured.get(quote.model, ())):
+            return Amount(quote.reserved.usd / samples, quote.reserved.tokens // samples)
+        long = quote.with_output(LONG_OUTPUT_TOKENS)
+        return long if quote.priced else long._replace(usd=self.limits.max_cost or 0.0)
 
     def _likely(self, quote: Quote) -> Amount:
         """A call is likely to cost as much as the model's dearest recent one, plus what the prompt has grown by."""
@@ -163,15 +164,10 @@ class Budget:
         growth = max(quote.prompt_tokens - prompt_tokens, 0)
         return Amount(dearest.usd + growth * quote.usd_per_input_token, dearest.tokens + growth)
 
-    def _used_with(self, amounts: list[Amount]) -> Used:
-        usd, tokens = map(sum, zip((self.used.cost_usd, self.used.tokens), *amounts, strict=True))
-        return replace(self.used, cost_usd=usd, tokens=tokens, estimated=self.used.estimated or bool(amounts))
-
     def _turn_period(self) -> None:
-        self.used = self.limits.current(self.used, self._clock())
+        self.used = self.limits.current(self.used, time.time())
 
     def _note_change(self) -> None:
-        if self._save:
-            self._save(self.used, self._used_with(list(self.in_flight.values())))
+        self._on_change()
         self._changed.set()
         self._changed = asyncio.Event()

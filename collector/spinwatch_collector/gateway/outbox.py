@@ -1,12 +1,10 @@
-"""Finished spans on their way to the store, on a thread of their own, so that no call waits for it."""
+"""A thread takes finished spans to the store, so that no call waits for it."""
 
 import logging
 import socket
-import sqlite3
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -17,30 +15,30 @@ from spinwatch.core.span import Span, new_id
 from spinwatch_queries.keys.ledger import Ledger
 from spinwatch_queries.store import Store
 
-INTERVAL_SECONDS, BUSY_INTERVAL_SECONDS = 1.0, 4.0  # storing and analysing a batch costs as much as fifty calls
+INTERVAL_SECONDS, BUSY_INTERVAL_SECONDS = 1.0, 4.0  # Storing and analysing a batch costs as much as fifty calls.
 BATCH_BYTES = 4_000_000
 QUEUE_BYTES = 64_000_000
 
 log = logging.getLogger(__name__)
 
-Deliver = Callable[[bytes], None]  # takes an OTLP request in JSON, and raises if it should be given it again
+Deliver = Callable[[bytes], None]  # It takes an OTLP request in JSON, and raises if it should be given it again.
 
 
 def store_at(folder: Path, store: Store | None = None) -> str:
-    """Gives a name by which two gateways know that they record into one store."""
+    """Return a name by which two gateways know that they record into one store."""
     if store and not store.disk:  # a server, which may have many addresses
         return digest(store.lines("SELECT name, uuid FROM system.databases WHERE name = currentDatabase()"))
     return digest(f"{socket.gethostname()} {folder.resolve()}".encode(errors="replace"))
 
 
 class GatewayOutbox:
-    """Leaving the context delivers what is left. With a ledger of its own, it notes there what a kill would lose."""
+    """Leaving the context delivers what is left. Given a ledger, it notes there what a kill would lose."""
 
     def __init__(self, deliver: Deliver, store: str, ledger: Ledger | None = None) -> None:
         self.store, self.lost = store, 0
-        self._deliver, self._ledger, self._ledger_lock = deliver, ledger, threading.Lock()
+        self._deliver, self._ledger = deliver, ledger
         self._queue: deque[tuple[str, Span, int]] = deque()
-        self._bytes_in = self._bytes_out = 0  # each has one writer
+        self._bytes_in = self._bytes_out = 0  # Each has one writer.
         self._failing = self._closing = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._work, name="gateway-outbox", daemon=True)
@@ -58,13 +56,11 @@ class GatewayOutbox:
 
     def expect(self, call: Span) -> None:
         if self._ledger:
-            with self._ledger_lock, suppress(sqlite3.Error):  # no call waits for a file that is locked or full
-                self._ledger.expect(*_about(call))
+            self._ledger.expect(*_about(call))
 
     def forget(self, span_ids: list[str]) -> None:
         if self._ledger:
-            with self._ledger_lock, suppress(sqlite3.Error):
-                self._ledger.forget(span_ids)
+            self._ledger.forget(span_ids)
 
     def put(self, service: str, span: Span) -> None:
         size, waiting = span.size, self._bytes_in - self._bytes_out
@@ -135,33 +131,5 @@ def _about(span: Span) -> tuple[str, str, str, int]:
 
 
 def notes_of(lost: list[tuple[str, str, str, int]]) -> bytes:
-    """Gives an OTLP request that marks the runs of the calls in `Ledger.unstored`."""
+    """Return an OTLP request that marks the runs of the calls in `Ledger.unstored`."""
     return export_request([({"service.name": call[2]}, [_note_of(*call)]) for call in lost], attr.GATEWAY_SCOPE)
-
-
-class RunSink:
-    """The outbox as one run's trace sees it."""
-
-    def __init__(self, outbox: GatewayOutbox, service: str) -> None:
-        self._outbox, self._service = outbox, service
-        self._held: list[Span] | None = None
-        self.sent = self.withheld = 0
-
-    def submit(self, span: Span) -> None:
-        if self._held is None:
-            self.sent += 1
-            self._outbox.put(self._service, span)
-        else:
-            self._held.append(span)
-
-    def losses(self) -> int:
-        return self._outbox.lost + self.withheld
-
-    @contextmanager
-    def holding(self, spans: list[Span]) -> Iterator[None]:
-        """What is submitted meanwhile goes to `spans`."""
-        self._held = spans
-        try:
-            yield
-        finally:
-            self._held = None

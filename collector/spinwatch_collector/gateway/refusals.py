@@ -8,7 +8,7 @@ from spinwatch.core.json_text import encode
 from spinwatch.core.vendors import programs
 
 SPENT = 402
-# By status: Anthropic's type, which OpenAI's clients accept too, and Google's status
+# Each status has a type at Anthropic, which OpenAI's clients accept too, and a name at Google.
 _KINDS = {
     400: ("invalid_request_error", "INVALID_ARGUMENT"),
     401: ("authentication_error", "UNAUTHENTICATED"),
@@ -27,9 +27,9 @@ class Refusal(Exception):
         super().__init__(message)
         self.status, self.code = status, code
 
-    def response(self, request: web.BaseRequest) -> web.Response:
+    def response(self, request: web.BaseRequest, run_headers: dict[str, str]) -> web.Response:
         status, message, (kind, google_status) = self.status, f"spinwatch: {self}", _KINDS[self.status]
-        headers = {} if status in (429, 502) else {"x-should-retry": "false"}
+        headers = run_headers | ({} if status in (429, 502) else {"x-should-retry": "false"})
         program = programs.by_user_agent(request.headers.get("originator") or request.headers.get("user-agent", ""))
         body: dict[str, Any] = {"error": {"message": message, "type": kind, "param": None, "code": self.code}}
         if "anthropic-version" in request.headers or "/v1/messages" in request.path:
@@ -38,5 +38,5 @@ class Refusal(Exception):
             body = {"error": {"code": status, "message": message, "status": google_status}}
         elif status == SPENT and program and program.stops_at:
             status, body["error"]["type"], shown = program.stops_at
-            headers[shown] = ascii(message.rstrip("."))[1:-1]  # the program puts a comma after it
+            headers[shown] = ascii(message.rstrip("."))[1:-1]  # The program puts a comma after it.
         return web.Response(status=status, body=encode(body), content_type="application/json", headers=headers)

@@ -2,17 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 
-class UpstreamSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class UpstreamSettings(BaseModel, extra="forbid", frozen=True):
     url: str
     key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")  # None for a server with no key
 
 
-class GatewaySettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class GatewaySettings(BaseModel, extra="forbid", frozen=True):
     upstreams: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], UpstreamSettings] = {}

@@ -1,4 +1,4 @@
-"""Where calls go."""
+"""An upstream is where calls go: its address, its proxy, and the authorities that may vouch for it."""
 
 import logging
 import os
@@ -28,6 +28,11 @@ Divert = Callable[[str, Mapping[str, str]], str | None]
 
 class ForeignKey(UserError):
     """The provider would not accept this key, and it may be meant for another host."""
+
+
+def keys_in(headers: Mapping[str, str]) -> dict[str, str]:
+    """Return each key that a request carries, by its header."""
+    return {name: headers[name].rpartition(" ")[2] for name in KEY_HEADERS if name in headers}
 
 
 class Upstream:
@@ -75,7 +80,7 @@ def _tls_context(*files: tuple[str, str]) -> ssl.SSLContext:
         context = ssl.create_default_context()
     else:
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if not os.environ.get("SSL_CERT_DIR"):  # a small image may have no store, and Python's SDKs need none
+        if not os.environ.get("SSL_CERT_DIR"):  # A small image may have no store, and Python's SDKs need none.
             context.load_verify_locations(certifi.where())
     context.set_alpn_protocols(["http/1.1"])
     for name, file in files:

@@ -7,10 +7,12 @@ may be down.
 import hashlib
 import secrets
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
@@ -23,7 +25,7 @@ from spinwatch_queries.errors import UserError
 from spinwatch_queries.keys.limits import Limits, Used
 
 FILE = "gateway.sqlite"
-PREFIX = "sk-spinwatch-"  # a shape that is masked wherever text is recorded
+PREFIX = "sk-spinwatch-"  # This shape is masked wherever text is recorded.
 MAX_AGENT_CHARS = 100
 _COLUMNS = "id, agent, run_id, limits, created_ns, revoked_ns"
 _LIMITS, _USED = msgspec.json.Decoder(Limits), msgspec.json.Decoder(Used)
@@ -32,7 +34,7 @@ _LIMITS, _USED = msgspec.json.Decoder(Limits), msgspec.json.Decoder(Used)
 class Key(msgspec.Struct):
     id: str  # no part of the secret
     agent: str
-    run_id: str | None  # None for an agent's key, which has many runs
+    run_id: str | None  # An agent's key has none, since it has many runs.
     limits: Limits
     created_ns: int
     revoked_ns: int | None
@@ -56,17 +58,10 @@ class NewKey(msgspec.Struct):
     id: str
 
 
-class SavedKey(msgspec.Struct):
-    """A key as a backup holds it. Calls in flight count at their likely cost."""
+class SavedKey(Key):
+    """A backup holds a key with its secret's hash, and counts its calls in flight at their likely cost."""
 
-    id: str
     hash: str
-    agent: str
-    run_id: str | None
-    limits: Limits
-    created_ns: int
-    revoked_ns: int | None
-    used: Used
 
 
 class UnknownKey(UserError):
@@ -74,24 +69,19 @@ class UnknownKey(UserError):
 
 
 class Ledger:
-    """Only one thread may use it at a time."""
-
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db = connection
+        self._db, self._lock = connection, threading.Lock()  # The gateway's loop and its outbox share it.
 
     def create(self, limits: Limits, agent: str = "") -> NewKey:
         check_owner(limits, agent)
         new = NewKey(PREFIX + secrets.token_hex(24), None if limits.per else new_id(16), new_id(6))
-        self._db.execute(
-            "INSERT INTO keys (id, hash, agent, run_id, limits, created_ns) VALUES (?, ?, ?, ?, ?, ?)",
-            (new.id, _hash(new.key), agent.strip(), new.run_id, as_text(limits), time.time_ns()),
-        )
+        values = new.id, _hash(new.key), agent.strip(), new.run_id, as_text(limits), time.time_ns()
+        self._run("INSERT INTO keys (id, hash, agent, run_id, limits, created_ns) VALUES (?, ?, ?, ?, ?, ?)", *values)
         return new
 
-    def listed(self, limit: int | None = None) -> list[Key]:
-        """Gives the agents' keys that are in force, then the rest, newest first."""
-        order = "run_id IS NULL AND revoked_ns IS NULL DESC, created_ns DESC"
-        return self._select(f"ORDER BY {order} LIMIT ?", -1 if limit is None else limit)
+    def listed(self, limit: int = -1) -> list[Key]:
+        """Return the agents' keys that are in force, then the rest, newest first."""
+        return self._select("ORDER BY run_id IS NULL AND revoked_ns IS NULL DESC, created_ns DESC LIMIT ?", limit)
 
     def find(self, secret: str) -> Key | None:
         return next(iter(self._select("WHERE hash = ?", _hash(secret))), None)
@@ -104,48 +94,41 @@ class Ledger:
 
     def revoke(self, name: str) -> Key:
         key = self.get(name)
-        self._db.execute("UPDATE keys SET revoked_ns = coalesce(revoked_ns, ?) WHERE id = ?", (time.time_ns(), key.id))
+        self._run("UPDATE keys SET revoked_ns = coalesce(revoked_ns, ?) WHERE id = ?", time.time_ns(), key.id)
         return self.get(key.id)
+
+    def start_gateway(self, base_urls: list[str]) -> None:
+        """Charge the calls that a kill interrupted. From now on, give up quickly when another writer holds the file."""
+        self._run("UPDATE keys SET used = used_if_killed WHERE used != used_if_killed")
+        self._run("DELETE FROM base_urls")
+        self._run("INSERT INTO base_urls SELECT value FROM json_each(?)", as_text(base_urls))
+        self._run("PRAGMA busy_timeout = 20")
+
+    def base_urls(self) -> list[str]:
+        return [url for (url,) in self._run("SELECT url FROM base_urls")]
 
     def save(self, key_id: str, used: Used, if_killed: Used) -> None:
         values = as_text(used), as_text(if_killed), key_id
-        self._db.execute("UPDATE keys SET used = ?, used_if_killed = ? WHERE id = ?", values)
-
-    def charge_interrupted_calls(self) -> None:
-        self._db.execute("UPDATE keys SET used = used_if_killed WHERE used != used_if_killed")
+        self._run("UPDATE keys SET used = ?, used_if_killed = ? WHERE id = ?", *values)
 
     def expect(self, span_id: str, run_id: str, agent: str, start_ns: int) -> None:
-        """Note a call whose span is yet to be stored."""
-        self._db.execute("INSERT INTO unstored VALUES (?, ?, ?, ?)", (span_id, run_id, agent, start_ns))
+        """Note a call whose span is yet to be stored. No call waits for a file that is locked or full."""
+        with suppress(sqlite3.Error):
+            self._run("INSERT INTO unstored VALUES (?, ?, ?, ?)", span_id, run_id, agent, start_ns)
 
     def forget(self, span_ids: list[str]) -> None:
-        self._db.execute("DELETE FROM unstored WHERE span_id IN (SELECT value FROM json_each(?))", [as_text(span_ids)])
+        with suppress(sqlite3.Error):
+            self._run("DELETE FROM unstored WHERE span_id IN (SELECT value FROM json_each(?))", as_text(span_ids))
 
     def unstored(self) -> list[tuple[str, str, str, int]]:
-        return self._db.execute("SELECT span_id, run_id, agent, start_ns FROM unstored").fetchall()
-
-    def note_base_urls(self, urls: list[str]) -> None:
-        self._db.execute("DELETE FROM base_urls")
-        self._db.execute("INSERT INTO base_urls SELECT value FROM json_each(?)", [as_text(urls)])
-
-    def base_urls(self) -> list[str]:
-        return [url for (url,) in self._db.execute("SELECT url FROM base_urls")]
-
-    def wait_briefly(self) -> None:
-        """From now on, give up quickly when another writer holds the file."""
-        self._db.execute("PRAGMA busy_timeout = 20")
+        return self._run("SELECT span_id, run_id, agent, start_ns FROM unstored")
 
     def saved(self) -> list[SavedKey]:
-        return [
-            SavedKey(id_, hash_, agent, run_id, _LIMITS.decode(limits), created, revoked, _USED.decode(used))
-            for id_, agent, run_id, limits, created, revoked, used, hash_ in self._db.execute(
-                f"SELECT {_COLUMNS}, used_if_killed, hash FROM keys"
-            )
-        ]
+        return [SavedKey(*_fields(row)) for row in self._run(f"SELECT {_COLUMNS}, used_if_killed, hash FROM keys")]
 
     def restore(self, keys: list[SavedKey]) -> None:
         """A key that is here already keeps its spending, and is revoked if either copy is."""
-        self._db.execute("BEGIN IMMEDIATE")
+        self._run("BEGIN IMMEDIATE")
         with self._db:
             self._db.executemany(
                 "INSERT INTO keys VALUES (:id, :hash, :agent, :run_id, :limits, :created_ns, :revoked_ns, :used, :used)"
@@ -154,14 +137,17 @@ class Ledger:
             )
 
     def _select(self, clause: str, *values: object) -> list[Key]:
-        keys = []
-        for id_, agent, run_id, limits, created, revoked, used in self._db.execute(
-            f"SELECT {_COLUMNS}, used FROM keys {clause}", values
-        ):
-            limits = _LIMITS.decode(limits)
-            used = limits.current(_USED.decode(used), time.time())
-            keys.append(Key(id_, agent, run_id, limits, created, revoked, used))
-        return keys
+        return [Key(*_fields(row)) for row in self._run(f"SELECT {_COLUMNS}, used FROM keys {clause}", *values)]
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(statement, values).fetchall()
+
+
+def _fields(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    id_, agent, run_id, limits, created_ns, revoked_ns, used, *more = row
+    limits = _LIMITS.decode(limits)
+    return id_, agent, run_id, limits, created_ns, revoked_ns, limits.current(_USED.decode(used), time.time()), *more
 
 
 def check_owner(limits: Limits, agent: str) -> None:

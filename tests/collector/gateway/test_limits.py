@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import anthropic
 import openai
@@ -166,9 +167,10 @@ def test_workers_spend_the_budget_and_pass_it_by_less_than_two_calls(seed):
 
 
 @pytest.mark.parametrize(("per", "renewed"), [("day", (1, 31)), ("month", (2, 1))])
-def test_an_agents_budget_starts_again(per, renewed):
+def test_an_agents_budget_starts_again(per, renewed, monkeypatch):
     now = datetime(2026, 1, 30, 23, 59, tzinfo=UTC).timestamp()
-    budget = Budget(Limits(max_cost=1, per=per), clock=lambda: now)
+    monkeypatch.setattr(budgets, "time", SimpleNamespace(time=lambda: now, monotonic=time.monotonic))
+    budget = Budget(Limits(max_cost=1, per=per))
     asyncio.run(budget.admit(quote := Quote("m", 1)))
     settle(budget, quote, 1)
     now = datetime(2026, *renewed, tzinfo=UTC).timestamp() - 1
@@ -179,9 +181,10 @@ def test_an_agents_budget_starts_again(per, renewed):
     assert (budget.used.cost_usd, budget.used.calls) == (0, 1)
 
 
-def test_a_clock_that_steps_back_over_midnight_frees_no_budget(tmp_path):
+def test_a_clock_that_steps_back_over_midnight_frees_no_budget(tmp_path, monkeypatch):
     now = time.time() + 86_400
-    budget = Budget(Limits(max_cost=1, per="day"), clock=lambda: now)
+    monkeypatch.setattr(budgets, "time", SimpleNamespace(time=lambda: now, monotonic=time.monotonic))
+    budget = Budget(Limits(max_cost=1, per="day"))
     asyncio.run(budget.admit(quote := Quote("m", 1)))
     settle(budget, quote, 1)
     now -= 86_400

@@ -25,8 +25,7 @@ from spinwatch.core.prices import Prices
 from spinwatch.core.recorder.call import Attempt
 from spinwatch.core.wire import openai_chat
 from spinwatch_collector.gateway import meter, outbox
-from spinwatch_collector.gateway.relay import KeyMask
-from spinwatch_collector.gateway.usage_chunk import UsageRemover
+from spinwatch_collector.gateway.rewriting import KeyMask, UsageRemover
 from tests.collector.gateway.support import DEAR, DEAR_USD, HELLO, gateway_to, post
 from tests.harness import free_port, wait_for
 from tests.instrument.provider import KEY, Answer, chat, chat_stream, claude, claude_stream, events, user, whole
@@ -238,7 +237,7 @@ def test_a_fault_in_pricing_breaks_no_call_and_holds_no_reservation(upstream, mo
     monkeypatch.setattr(Prices, "charge", lambda *_: 1 / 0)
     with gateway_to(upstream.url, max_tokens=10**6) as gateway:
         assert post(gateway.url + CHAT).status == 200
-    assert (gateway.budget.used.tokens, gateway.budget.in_flight) == (32_500, {})
+    assert (gateway.budget.used.tokens, gateway.budget.in_flight) == (32_500, [])
 
 
 @pytest.mark.parametrize(

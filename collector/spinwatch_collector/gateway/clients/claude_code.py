@@ -1,21 +1,13 @@
 """Claude Code's settings files beat the environment, `--settings` beats both, and managed settings beat all."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from spinwatch_collector.gateway.clients.launch import (
-    Launch,
-    is_on,
-    json_with_comments,
-    merged,
-    past_proxies,
-    read_json,
-    read_text,
-    table,
-    up_to_the_repository,
-)
-from spinwatch_collector.gateway.clients.sdks import ANTHROPIC, PROVIDERS, in_anthropic_profile
+from spinwatch_collector.gateway.clients.launch import Launch
+from spinwatch_collector.gateway.clients.sdks import ANTHROPIC, PROVIDERS, in_anthropic_profile, past_proxies
+from spinwatch_collector.gateway.clients.settings import is_on, merged, read_json, read_text, table, up_to_git_root
 from spinwatch_queries.errors import UserError
 
 MANAGED = Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode")
@@ -26,14 +18,14 @@ _OUT_OF_REACH = (
 )
 
 
-def redirect(launch: Launch, start: int) -> None:
+def redirect(launch: Launch) -> None:
     own: dict[str, object] = {}
-    for place, value in reversed(launch.option(start, "--settings")):
+    for place, value in reversed(launch.find("--settings")):
         if not (text := value if value.lstrip().startswith("{") else read_text(Path(value))):
             raise UserError(f"Cannot read {value}, which --settings names.")
-        own = own or json_with_comments(text)
+        own = own or read_json(text)
         del launch.command[place]
-    files, managed_files = _files(launch, start)
+    files, managed_files = _files(launch)
     managed = _env_in(*map(read_json, managed_files))
     seen = launch.given | _env_in(*map(read_json, files), own) | managed
     env = _on_a_cloud(launch, seen)
@@ -46,7 +38,8 @@ def redirect(launch: Launch, start: int) -> None:
             launch.env.pop(ANTHROPIC, None)
             env = {}
     launch.env |= env
-    launch.command[start:start] = ["--settings", launch.write("claude.json", merged(own, {"env": env}))]
+    (file := launch.scratch / "claude.json").write_text(json.dumps(merged(own, {"env": env})))
+    launch.command[launch.start : launch.start] = ["--settings", str(file)]
 
 
 def redirect_within(launch: Launch) -> None:
@@ -54,16 +47,15 @@ def redirect_within(launch: Launch) -> None:
     launch.env |= _on_a_cloud(launch, launch.given) or {}
 
 
-def _files(launch: Launch, start: int) -> tuple[list[Path], list[Path]]:
-    """Gives the user's files and the managed ones, each in the order in which they override each other."""
-    moved = launch.given.get("CLAUDE_CONFIG_DIR")
-    folder, top = Path(moved or launch.home / ".claude"), up_to_the_repository(Path.cwd())[-1]
+def _files(launch: Launch) -> tuple[list[Path], list[Path]]:
+    """Return the user's files and the managed ones, each in the order in which they override each other."""
+    folder, top = launch.folder("CLAUDE_CONFIG_DIR", ".claude"), up_to_git_root(Path.cwd())[-1]
     sources = {
-        "user": [Path(moved or launch.home) / ".claude.json", folder / "settings.json"],
+        "user": [launch.folder("CLAUDE_CONFIG_DIR") / ".claude.json", folder / "settings.json"],
         "project": [Path(".claude/settings.json")],
         "local": [each / ".claude/settings.local.json" for each in (Path(), top)],
     }
-    wanted = [names for _, names in launch.option(start, "--setting-sources")] or [",".join(sources)]
+    wanted = launch.option("--setting-sources") or [",".join(sources)]
     managed = [file for each in MANAGED for file in (each / "managed-settings.json", *sorted(each.glob("*.d/*.json")))]
     own = [file for name, files in sources.items() if name in wanted[-1] for file in files]
     return own, [*managed, folder / "remote-settings.json"]
@@ -86,7 +78,7 @@ def _at_anthropic(launch: Launch, seen: Mapping[str, str]) -> dict[str, str]:
 
 
 def _on_a_cloud(launch: Launch, seen: Mapping[str, str]) -> dict[str, str] | None:
-    """Gives the variables that lead a cloud's calls through the gateway, or None if no cloud is chosen."""
+    """Return the variables that lead a cloud's calls through the gateway, or None if no cloud is chosen."""
     if way := next((name for name in _OUT_OF_REACH if is_on(seen.get(name))), None):
         launch.gaps.append(f"With {way} set, Claude Code's calls cannot be led through the gateway.")
         return {}
@@ -114,7 +106,5 @@ def _in_its_region(path: str, headers: Mapping[str, str]) -> str | None:
     """Each model can have a region of its own, which its path names."""
     if not (found := re.search(r"/locations/(?!global/)([a-z0-9-]+)/", path)):
         return None
-    region = found[1]
-    return (
-        f"https://{f'aiplatform.{region}.rep' if region in ('us', 'eu') else f'{region}-aiplatform'}.googleapis.com/v1"
-    )
+    host = f"aiplatform.{found[1]}.rep" if found[1] in ("us", "eu") else f"{found[1]}-aiplatform"
+    return f"https://{host}.googleapis.com/v1"

@@ -6,42 +6,37 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from spinwatch_collector.gateway.clients.launch import Launch, merged, read_text, table
+from spinwatch.core.json_text import dig
+from spinwatch_collector.gateway.clients.launch import Launch
 from spinwatch_collector.gateway.clients.sdks import OPENAI, PROVIDERS
+from spinwatch_collector.gateway.clients.settings import merged, read_text, table
 
 SYSTEM = Path("/etc/codex")
 _BUILT_IN = "amazon-bedrock", "ollama", "lmstudio"
 
 
-def redirect(launch: Launch, start: int) -> None:
-    home = Path(launch.given.get("CODEX_HOME") or launch.home / ".codex")
-    overrides = launch.option(start, "-c", "--config")
+def redirect(launch: Launch) -> None:
+    home = launch.folder("CODEX_HOME", ".codex")
+    overrides = launch.find("-c", "--config")
     given = [_toml(pair) or _toml("{}='{}'".format(*pair.partition("=")[::2])) for _, pair in overrides]
     settings = merged(*(_toml(read_text(folder / "config.toml")) for folder in (SYSTEM, home)))
-    for _, profile in launch.option(start, "-p", "--profile")[-1:]:
+    for profile in launch.option("-p", "--profile")[-1:]:
         settings = merged(settings, _toml(read_text(home / f"{profile}.config.toml")))
         settings = merged(settings, table(settings, "profiles", profile))
     managed = _toml(read_text(SYSTEM / "managed_config.toml"))
     settings = merged(settings, *given, managed)
 
     provider = "ollama" if "--oss" in launch.command else str(settings.get("model_provider") or "openai")
-    setting, url, fixed = "openai_base_url", settings.get("openai_base_url"), "openai_base_url" in managed
-    if provider != "openai":
-        setting, url = (
-            f"model_providers.{provider}.base_url",
-            table(settings, "model_providers", provider).get("base_url"),
-        )
-        fixed = "base_url" in table(managed, "model_providers", provider)
-    if fixed or provider.startswith(_BUILT_IN):
+    path = ["openai_base_url"] if provider == "openai" else ["model_providers", provider, "base_url"]
+    setting, url, exported = ".".join(path), dig(settings, *path), launch.given.get(OPENAI, "").rstrip("/")
+    if dig(managed, *path) is not None or provider.startswith(_BUILT_IN):
         launch.gaps.append(f"The address of Codex's provider {provider} is built in or managed, and cannot be changed.")
-    elif (
-        not url and provider == "openai" and launch.given.get(OPENAI, "").rstrip("/") not in ("", PROVIDERS[OPENAI].url)
-    ):
+    elif not url and provider == "openai" and exported not in ("", PROVIDERS[OPENAI].url):
         launch.gaps.append(f"Only older versions of Codex obey {OPENAI}. Unset it, or set {setting} in config.toml.")
     else:
         source, divert = f"{setting} in Codex's settings", None if url else _by_login
         address = launch.address_for(str(url or PROVIDERS[OPENAI].url), source, divert)
-        position = overrides[-1][0].stop if overrides else start  # the last one wins
+        position = overrides[-1][0].stop if overrides else launch.start  # The last one wins.
         launch.command[position:position] = ["-c", f'{setting}="{address}"']
 
 

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from spinwatch_collector.gateway.clients.launch import Launch, read_env, read_json, table
-from spinwatch_collector.gateway.clients.sdks import GEMINI, PROVIDERS
+from spinwatch_collector.gateway.clients.launch import Launch
+from spinwatch_collector.gateway.clients.sdks import GEMINI, PROVIDERS, VERTEX
+from spinwatch_collector.gateway.clients.settings import read_env, read_json, table
 
-_VERTEX = "GOOGLE_VERTEX_BASE_URL"
 
-
-def redirect(launch: Launch, start: int) -> None:
-    home, given = Path(launch.given.get("GEMINI_CLI_HOME") or launch.home), launch.given
+def redirect(launch: Launch) -> None:
+    home, given = launch.folder("GEMINI_CLI_HOME"), launch.given
     logins = [table(read_json(folder / ".gemini/settings.json"), "security", "auth") for folder in (Path(), home)]
     login = next(filter(None, (each.get("selectedType") for each in logins)), "gateway" if given.get(GEMINI) else None)
     # It loads the nearest of these files, and takes an address from a project's only if it trusts the project.
@@ -18,7 +17,7 @@ def redirect(launch: Launch, start: int) -> None:
     url = given.get(GEMINI) or read_env(file).get(GEMINI)
     launch.env.pop(GEMINI, None)
     if login == "vertex-ai":
-        launch.gaps += [f"Gemini CLI calls Vertex AI. Export its address as {_VERTEX}."] * (not given.get(_VERTEX))
+        launch.gaps += [f"Gemini CLI calls Vertex AI. Export its address as {VERTEX}."] * (not given.get(VERTEX))
     elif login not in ("gemini-api-key", "gateway"):
         launch.gaps.append("Gemini CLI can be wrapped only with an API key. Choose that in its /auth menu.")
     elif url and not given.get(GEMINI) and file not in files[-2:]:

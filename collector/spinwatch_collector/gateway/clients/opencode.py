@@ -6,25 +6,18 @@ OPENCODE_CONFIG_CONTENT overrides all three.
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from spinwatch_collector.gateway.clients.launch import (
-    Launch,
-    is_on,
-    json_with_comments,
-    merged,
-    read_json,
-    table,
-    up_to_the_repository,
-)
+from spinwatch_collector.gateway.clients.launch import Launch
 from spinwatch_collector.gateway.clients.sdks import ANTHROPIC, OPENAI, PROVIDERS
+from spinwatch_collector.gateway.clients.settings import is_on, merged, read_json, table, up_to_git_root
 
 MANAGED = Path("/etc/opencode"), Path("/Library/Application Support/opencode")
 _CONTENT = "OPENCODE_CONFIG_CONTENT"
 _FILES = "opencode.json", "opencode.jsonc"
-# Where a provider's own SDK goes when nothing names an address
+# A provider's own SDK goes here when nothing names an address.
 _DEFAULTS = {
     "anthropic": f"{PROVIDERS[ANTHROPIC].url}/v1",
     "openai": PROVIDERS[OPENAI].url,
@@ -42,11 +35,11 @@ _DEFAULTS = {
 _APIS = {"@ai-sdk/anthropic": "anthropic-version", "@ai-sdk/google": "x-goog-api-key"}
 
 
-def redirect(launch: Launch, start: int) -> None:
-    if "attach" in launch.command[start : start + 1] or launch.option(start, "--attach"):
+def redirect(launch: Launch) -> None:
+    if "attach" in launch.command[launch.start :][:1] or launch.option("--attach"):
         launch.gaps.append("The OpenCode server makes the calls. Wrap `opencode serve`.")
         return
-    setup = _Setup(launch, start)
+    setup = _Setup(launch)
     chosen, configured = setup.chosen, [name for name in setup.active if name in setup.providers]
     addresses = {name: address for name in setup.active if (address := setup.address_of(name))}
     # With no model chosen, it takes the first provider that its settings name, or else the first that has a key.
@@ -56,10 +49,10 @@ def redirect(launch: Launch, start: int) -> None:
             f"OpenCode may call {', '.join(unmetered)}, whose address is not known or cannot be changed. "
             "Set options.baseURL for it in opencode.json, or choose another provider's model with --model."
         )
-    if not chosen:  # naming another provider would change that choice
+    if not chosen:  # Naming another provider would change that choice.
         addresses = {name: url for name, url in addresses.items() if name in (configured if unmetered else candidates)}
     ours: dict[str, Any] = {"provider": {name: {"options": {"baseURL": url}} for name, url in addresses.items()}}
-    if launch.is_limited:  # the model can be changed within a session
+    if launch.is_limited:  # The model can be changed within a session.
         ours["enabled_providers"] = list(addresses)
     launch.env[_CONTENT] = json.dumps(merged(setup.own, ours))
 
@@ -67,38 +60,35 @@ def redirect(launch: Launch, start: int) -> None:
 class _Setup:
     """`active` names the providers that OpenCode could call, and `chosen` those with which it will start."""
 
-    def __init__(self, launch: Launch, start: int) -> None:
+    def __init__(self, launch: Launch) -> None:
         self._launch, given = launch, launch.given
-        self.own = json_with_comments(given.get(_CONTENT, ""))
+        self.own = read_json(given.get(_CONTENT, ""))
         self._managed = merged(*(read_json(folder / name) for folder in MANAGED for name in _FILES))
-        settings = merged(*map(read_json, self._files(start)), self.own, self._managed)
+        settings = merged(*map(read_json, _files(launch)), self.own, self._managed)
         self.providers = table(settings, "provider")
-        self._logins = read_json(self._folder("XDG_DATA_HOME", ".local/share") / "auth.json")
-        cached = given.get("OPENCODE_MODELS_PATH") or self._folder("XDG_CACHE_HOME", ".cache") / "models.json"
+        self._logins = read_json(launch.folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json")
+        cached = given.get("OPENCODE_MODELS_PATH") or launch.folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json"
         self._catalogue = {} if given.get("OPENCODE_MODELS_URL") else read_json(Path(cached))
 
         keys = {name: [f"{name.upper()}_API_KEY"] for name in _DEFAULTS}
         keys |= {name: table(entry).get("env", ()) for name, entry in self._catalogue.items()}
         with_keys = [name for name, variables in keys.items() if any(map(given.get, variables))]
         logged_in = [name for name, login in self._logins.items() if table(login).get("type") != "wellknown"]
-        main = [settings.get("model"), *(model for _, model in launch.option(start, "-m", "--model"))][-1]
-        small = settings.get("small_model")
-        named = [self._filled(model).partition("/")[0] for model in (main, small) if model]
-        names = dict.fromkeys([*named, *self.providers, *with_keys, *logged_in, "opencode"])
-        enabled, disabled = settings.get("enabled_providers"), settings.get("disabled_providers") or ()
+        main = [settings.get("model"), *launch.option("-m", "--model")][-1]
+        named = [self._filled(model).partition("/")[0] for model in (main, settings.get("small_model")) if model]
+        only, disabled = settings.get("enabled_providers"), settings.get("disabled_providers") or ()
 
-        def allowed(names: Iterable[str]) -> list[str]:
-            return [
-                name for name in dict.fromkeys(names) if name not in disabled and (enabled is None or name in enabled)
-            ]
+        def allowed(*names: str) -> list[str]:
+            return [name for name in dict.fromkeys(names) if name not in disabled and (only is None or name in only)]
 
-        self.active, self.chosen = allowed(names), allowed(named) if main else []
-        match read_json(self._folder("XDG_STATE_HOME", ".local/state") / "model.json"):
-            case {"recent": [{"providerID": str(latest)}, *_]} if not main and allowed([latest]):
-                self.chosen = allowed([latest, *named])
+        self.active = allowed(*named, *self.providers, *with_keys, *logged_in, "opencode")
+        self.chosen = allowed(*named) if main else []
+        match read_json(launch.folder("XDG_STATE_HOME", ".local/state") / "opencode/model.json"):
+            case {"recent": [{"providerID": str(latest)}, *_]} if not main and allowed(latest):
+                self.chosen = allowed(latest, *named)
 
     def address_of(self, name: str) -> str | None:
-        """Gives the gateway's address for a provider, if it is sure where that provider's calls would have gone."""
+        """Return the gateway's address for a provider, if it is sure where that provider's calls would have gone."""
         login, source = table(self._logins, name), f"OpenCode's baseURL for {name}"
         rerouted = login.get("type") == "oauth" and (name != "github-copilot" or login.get("enterpriseUrl"))
         if rerouted or name == "amazon-bedrock" or "baseURL" in table(self._managed, "provider", name, "options"):
@@ -114,14 +104,14 @@ class _Setup:
         return self._launch.address_for(urls.get("") or next(iter(urls.values())), source, by_api)
 
     def _unless_set(self, name: str) -> dict[str, str]:
-        """Gives the addresses of a provider with no baseURL, by the header that shows each one's API."""
+        """Return the addresses of a provider with no baseURL, by the header that shows each one's API."""
         if any(table(login).get("type") == "wellknown" for login in self._logins.values()):
-            return {}  # an organisation's settings, fetched at each start, may name one
+            return {}  # An organisation's settings, fetched at each start, may name one.
         listed, own = table(self._catalogue, name), table(self.providers, name)
         entry = merged(listed, own)
         package = str(entry.get("npm") or f"@ai-sdk/{name}")
         sdk = package.removeprefix("@ai-sdk/")
-        if not self._catalogue and sdk != name:  # the catalogue that is built in may hold an address for that name
+        if not self._catalogue and sdk != name:  # The catalogue that is built in may hold an address for that name.
             sdk = ""
         variable = {"anthropic": ANTHROPIC, "openai": OPENAI}.get(sdk, "")
         usual = self._filled(entry.get("api")) or self._launch.given.get(variable) or _DEFAULTS.get(sdk, "")
@@ -136,17 +126,14 @@ class _Setup:
     def _filled(self, value: object) -> str:
         return re.sub(r"\{env:(\w+)\}", lambda match: self._launch.given.get(match[1], ""), str(value or ""))
 
-    def _folder(self, variable: str, usual: str) -> Path:
-        return Path(self._launch.given.get(variable) or self._launch.home / usual) / "opencode"
 
-    def _files(self, start: int) -> list[Path]:
-        """Gives its settings files in the order in which they override each other."""
-        launch, given = self._launch, self._launch.given
-        named = [folder for _, folder in launch.option(start, "--dir")] or launch.command[start : start + 1]
-        here = Path(next(filter(os.path.isdir, named), ".")).resolve()
-        project = [] if is_on(given.get("OPENCODE_DISABLE_PROJECT_CONFIG")) else up_to_the_repository(here)
-        folders = [*reversed(project), *(folder / ".opencode" for folder in (*project, launch.home))]
-        folders += [Path(folder)] if (folder := given.get("OPENCODE_CONFIG_DIR")) else []
-        user = [self._folder("XDG_CONFIG_HOME", ".config") / name for name in ("config.json", *_FILES)]
-        user += [Path(file)] if (file := given.get("OPENCODE_CONFIG")) else []
-        return [*user, *(folder / name for folder in folders for name in _FILES)]
+def _files(launch: Launch) -> list[Path]:
+    """Return its settings files in the order in which they override each other."""
+    given, named = launch.given, launch.option("--dir") or launch.command[launch.start :][:1]
+    here = Path(next(filter(os.path.isdir, named), ".")).resolve()
+    project = [] if is_on(given.get("OPENCODE_DISABLE_PROJECT_CONFIG")) else up_to_git_root(here)
+    folders = [*reversed(project), *(folder / ".opencode" for folder in (*project, launch.folder()))]
+    folders += [Path(folder)] if (folder := given.get("OPENCODE_CONFIG_DIR")) else []
+    user = [launch.folder("XDG_CONFIG_HOME", ".config") / "opencode" / name for name in ("config.json", *_FILES)]
+    user += [Path(file)] if (file := given.get("OPENCODE_CONFIG")) else []
+    return [*user, *(folder / name for folder in folders for name in _FILES)]
