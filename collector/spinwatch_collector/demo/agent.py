@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import spinwatch
@@ -11,7 +12,7 @@ from spinwatch_collector.demo import clock
 from spinwatch_collector.demo.model_server import Model, Reply, serve
 
 Tool = Callable[..., str]
-Guard = Callable[[str], str | None]  # gives its objection to an answer, if it has one
+Guard = Callable[[str], str | None]  # It returns its objection to an answer, if it has one.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Agent:
         history: list[Any] = [{"role": "user", "content": question}]
         with serve(self.model, script) as client:
             while True:
-                system = instructions.replace("{now}", f"{clock.now():%Y-%m-%d %H:%M:%S} UTC")
+                now = datetime.fromtimestamp(clock.now_ns() / 1e9, UTC)
+                system = instructions.replace("{now}", f"{now:%Y-%m-%d %H:%M:%S} UTC")
                 completion = client.chat.completions.create(
                     model=self.model.name,
                     messages=[{"role": "system", "content": system}, *history],
@@ -70,7 +72,5 @@ def _schema(tool: Tool) -> Any:
         for name, parameter in inspect.signature(tool).parameters.items()
     }
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return {
-        "type": "function",
-        "function": {"name": tool.__name__, "description": tool.__doc__, "parameters": parameters},
-    }
+    function = {"name": tool.__name__, "description": tool.__doc__, "parameters": parameters}
+    return {"type": "function", "function": function}

@@ -1,6 +1,5 @@
 """Simulated time: the real clock plus an offset, which slow work moves forward instead of waiting."""
 
-from datetime import UTC, datetime
 from time import time_ns
 
 _offset_ns = 0
@@ -8,10 +7,6 @@ _offset_ns = 0
 
 def now_ns() -> int:
     return time_ns() + _offset_ns
-
-
-def now() -> datetime:
-    return datetime.fromtimestamp(now_ns() / 1e9, UTC)
 
 
 def rewind_to(hours_ago: float) -> None:

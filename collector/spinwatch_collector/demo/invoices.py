@@ -6,7 +6,7 @@ from dataclasses import replace
 import spinwatch
 from spinwatch_collector.demo import clock
 from spinwatch_collector.demo.agent import Agent
-from spinwatch_collector.demo.model_server import Model, Reply, UseTool
+from spinwatch_collector.demo.model_server import Model, Reply, use_tool
 
 AGREED_RATES = {"pallet": 48.0, "half pallet": 29.5, "parcel": 6.4, "chilled crate": 17.8}
 OVERCHARGED_MONTH, SURCHARGE = "May", 1.12
@@ -56,15 +56,13 @@ AGENT = Agent(
     # It never calls the tracker's tools, and pays for their definitions on every turn.
     tools=[read_contract, read_invoice, mcp__tracker__create_ticket, mcp__tracker__search_tickets],
 )
-
-
 MENDED = replace(AGENT, instructions=AGENT.instructions.partition("\n")[2])
 
 
-def audit(months: int, agent: Agent = AGENT) -> None:
+def audit(months: int, agent: Agent) -> None:
     script: list[Reply] = [
-        UseTool("read_contract"),
-        *(UseTool("read_invoice", month=month) for month in MONTHS[:months]),
+        use_tool("read_contract"),
+        *(use_tool("read_invoice", month=month) for month in MONTHS[:months]),
         "All the invoices but one match the contract. Every rate in May is 12% too high, which looks like the fuel "
         "surcharge that the contract rules out. Ask the carrier for a credit note for May.",
     ]

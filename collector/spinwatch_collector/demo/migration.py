@@ -3,7 +3,7 @@
 import spinwatch
 from spinwatch_collector.demo import clock
 from spinwatch_collector.demo.agent import Agent
-from spinwatch_collector.demo.model_server import Model, Reply, UseTool
+from spinwatch_collector.demo.model_server import Model, Reply, use_tool
 
 OLD, NEW = "datetime.utcnow()", "datetime.now(UTC)"
 EVENTS = {
@@ -90,15 +90,15 @@ AGENT = Agent(
 
 
 def healthy_long_run() -> None:
-    script: list[Reply] = [UseTool("grep", text=OLD)]
+    script: list[Reply] = [use_tool("grep", text=OLD)]
     for name, event in EVENTS.items():
         path = f"shop/{name}.py"
         script += [
-            UseTool("read_file", path=path),
-            UseTool("edit_file", path=path, old=f"{event}_at = {OLD}", new=f"{event}_at = {NEW}"),
-            UseTool("run_tests", module=name),
+            use_tool("read_file", path=path),
+            use_tool("edit_file", path=path, old=f"{event}_at = {OLD}", new=f"{event}_at = {NEW}"),
+            use_tool("run_tests", module=name),
         ]
-    script += [UseTool("grep", text=OLD), f"All {len(files)} modules now use {NEW}, and their tests pass."]
+    script += [use_tool("grep", text=OLD), f"All {len(files)} modules now use {NEW}, and their tests pass."]
     with spinwatch.run("code-migration", version="v1", tags=["nightly"]) as run:
         AGENT.answer(f"{OLD} is deprecated. Replace it everywhere.", script)
         run.verify("no deprecated calls left", not any(OLD in code for code in files.values()))

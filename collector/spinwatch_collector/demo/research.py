@@ -9,7 +9,7 @@ from datetime import date, timedelta
 import spinwatch
 from spinwatch_collector.demo import clock
 from spinwatch_collector.demo.agent import Agent
-from spinwatch_collector.demo.model_server import Model, UseTool
+from spinwatch_collector.demo.model_server import Model, use_tool
 
 QUESTION = "Did the heat pumps in last winter's field trial stay efficient below -10 °C? Quote the site reports."
 REPORTS = {
@@ -73,9 +73,9 @@ AGENT = Agent(
     guards=[quote, source],
 )
 READING = [
-    UseTool("search_library", query="heat pump"),
-    *(UseTool("read_report", site=site) for site in REPORTS),
-    UseTool("search_library", query="backup heater"),
+    use_tool("search_library", query="heat pump"),
+    *(use_tool("read_report", site=site) for site in REPORTS),
+    use_tool("search_library", query="backup heater"),
 ]
 EXACT_QUOTE = "the coefficient of performance never dropped below 2.0"
 MISQUOTES = [

@@ -7,7 +7,7 @@ import spinwatch
 from spinwatch import checks
 from spinwatch_collector.demo import clock
 from spinwatch_collector.demo.agent import Agent
-from spinwatch_collector.demo.model_server import Model, Reply, UseTool
+from spinwatch_collector.demo.model_server import Model, Reply, use_tool
 
 ORDERS = {
     "A-1042": {"item": "Espresso grinder", "paid": "$189.00", "by": "card", "status": "delivered 6 days ago"},
@@ -21,6 +21,10 @@ ARTICLES = {
     "for freight over 20 kg, and ring the customer to arrange a slot.",
     "Warranty": "Machines and grinders carry a two-year warranty on parts and labour. Register the serial number in "
     "your account, and keep the receipt. Scale damage is not covered.",
+}
+COMPLAINTS = {
+    "A-1042": "The grinder from order A-1042 came with a cracked hopper. Can I have my money back?",
+    "A-1187": "The kettle from order A-1187 leaks at the handle. Please refund it.",
 }
 refunded: set[str] = set()
 
@@ -69,40 +73,33 @@ AGENT = Agent(
 )
 
 
-def _answer(question: str, script: list[Reply]) -> None:
-    checks.placeholders(AGENT.answer(question, script), shadow=True)  # on trial: it records, and lets all through
+def _answer(question: str, *script: Reply, refunds: str = "") -> None:
+    with spinwatch.run("support", version="v7", tags=["chat"]) as run:
+        checks.placeholders(AGENT.answer(question, script), shadow=True)  # It is on trial, and lets all through.
+        if refunds:
+            run.verify("refund recorded", refunds in refunded)
 
 
 def order_status() -> None:
-    script: list[Reply] = [
-        UseTool("find_order", order="A-1203"),
-        UseTool("search_help", query="delivery from depot"),
+    _answer(
+        "Where is order A-1203? I was hoping to have it for the weekend.",
+        use_tool("find_order", order="A-1203"),
+        use_tool("search_help", query="delivery from depot"),
         "Your machine is at the regional depot, and I guarantee that it will be with you by Friday.",
         "Your machine is at the regional depot. Parcels usually leave within two working days, and the carrier will "
         "ring you to arrange a slot. Kind regards, [Your name]",
-    ]
-    with spinwatch.run("support", version="v7", tags=["chat"]):
-        _answer("Where is order A-1203? I was hoping to have it for the weekend.", script)
+    )
 
 
-def refund() -> None:
-    _ask_for_refund("A-1042", "The grinder from order A-1042 came with a cracked hopper. Can I have my money back?")
-
-
-def failed_refund() -> None:
-    _ask_for_refund("A-1187", "The kettle from order A-1187 leaks at the handle. Please refund it.")
-
-
-def _ask_for_refund(order: str, question: str) -> None:
-    script: list[Reply] = [
-        UseTool("find_order", order=order),
-        UseTool("search_help", query="refunds for damaged goods"),
-        UseTool("issue_refund", order=order),
+def refund(order: str) -> None:
+    _answer(
+        COMPLAINTS[order],
+        use_tool("find_order", order=order),
+        use_tool("search_help", query="refunds for damaged goods"),
+        use_tool("issue_refund", order=order),
         f"I'm sorry about that. I have refunded {ORDERS[order]['paid']}, which should reach you within five days.",
-    ]
-    with spinwatch.run("support", version="v7", tags=["chat"]) as run:
-        _answer(question, script)
-        run.verify("refund recorded", order in refunded)
+        refunds=order,
+    )
 
 
 def stuck_search() -> None:
@@ -122,9 +119,8 @@ def stuck_search() -> None:
         "global warranty policy",
         "warranty terms by country",
     ]
-    script: list[Reply] = [
-        *(UseTool("search_help", query=query) for query in queries),
+    _answer(
+        "I'm moving to Norway. Will my machine still be under warranty there?",
+        *(use_tool("search_help", query=query) for query in queries),
         "Your machine has a two-year warranty, but I could not find out whether it applies in Norway.",
-    ]
-    with spinwatch.run("support", version="v7", tags=["chat"]):
-        _answer("I'm moving to Norway. Will my machine still be under warranty there?", script)
+    )
