@@ -1,5 +1,6 @@
 """A damaged export request is refused with a message, or gives rows that the store takes, in every dialect."""
 
+import inspect
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from spinwatch.core import attributes
 from spinwatch_collector.inputs import dialects
+from spinwatch_collector.inputs.dialects._draft import DIALECTS
 from spinwatch_collector.inputs.normalise.spans import normalise
 from spinwatch_collector.inputs.otlp.decode import decode_json, decode_protobuf
 from spinwatch_collector.inputs.pricing import Prices
@@ -32,10 +34,9 @@ def test_envelopes(encode, decode):
     assert read
 
 
-@pytest.mark.parametrize("name", dialects._DIALECTS)
-def test_dialects(name):
-    dialect = dialects._DIALECTS[name]
-    own, markers = vocabulary(dialect.__file__), sorted(dialect.MARKERS)
+@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.markers[0])
+def test_dialects(dialect):
+    own, markers = vocabulary(inspect.getfile(dialect.read)), sorted(dialect.markers)
     mutator = Mutator(4, own * 4 + vocabulary(*SHARED))
 
     def values():

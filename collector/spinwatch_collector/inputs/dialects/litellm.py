@@ -2,14 +2,14 @@
 
 from spinwatch.core import attributes as names
 from spinwatch.core.call.values import flag
-from spinwatch_collector.inputs.dialects._draft import Draft
-from spinwatch_collector.inputs.dialects._shapes import printed_object, take_usage
+from spinwatch_collector.inputs.dialects._draft import Draft, dialect
+from spinwatch_collector.inputs.dialects._usage import printed_object, take_usage
 
 _USAGE = "metadata.usage_object"
-MARKERS = (_USAGE,)
 
 
-def translate(draft: Draft) -> None:
+@dialect(_USAGE)
+def _read(draft: Draft) -> None:
     usage = printed_object(draft.values[_USAGE])
     if "openrouter" not in draft.text(names.PROVIDER):
         usage.pop("cost", None)  # LiteLLM can add its own estimate here.

@@ -2,13 +2,13 @@
 
 from spinwatch.core import attributes as names
 from spinwatch.core.json_text import parsed_object
-from spinwatch_collector.inputs.dialects._draft import Draft
-from spinwatch_collector.inputs.dialects._shapes import take_request, take_usage
+from spinwatch_collector.inputs.dialects._draft import Draft, dialect
+from spinwatch_collector.inputs.dialects._prompts import take_request
+from spinwatch_collector.inputs.dialects._usage import take_usage
 
-MARKERS = ("gen_ai.usage.raw", "request_data", "triggered")
 
-
-def translate(draft: Draft) -> None:
+@dialect("gen_ai.usage.raw", "request_data", "triggered")
+def _read(draft: Draft) -> None:
     values = draft.values
     request, reply = parsed_object(values.get("request_data")), parsed_object(values.get("response_data"))
     take_usage(draft, parsed_object(values.get("gen_ai.usage.raw")) or reply.get("usage"))

@@ -3,13 +3,11 @@
 import re
 
 from spinwatch.core import attributes as names
-from spinwatch.core.json_text import as_text, parsed, parsed_object
-from spinwatch_collector.inputs.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, Draft
+from spinwatch.core.json_text import as_list, as_text, parsed, parsed_object
+from spinwatch_collector.inputs.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, Draft, dialect
 
 _PARAMETERS = "model_request_parameters"
 _TOOL_RETRY, _OUTPUT_RETRY = "pydantic_ai.tool.retry.cause", "pydantic_ai.output.retry.cause"
-MARKERS = (_PARAMETERS, _TOOL_RETRY, _OUTPUT_RETRY, "agent_name", "tool_arguments", "gen_ai.agent.call.id")
-
 _ALWAYS_REPORT_CACHE = re.compile(r"(anthropic|openai|amazonaws|googleapis|deepseek|azure)\.com$")
 _VALIDATOR = "output validator"
 _FEEDBACK = re.compile(
@@ -17,15 +15,15 @@ _FEEDBACK = re.compile(
 )
 
 
-def translate(draft: Draft) -> None:
+@dialect(_PARAMETERS, _TOOL_RETRY, _OUTPUT_RETRY, "agent_name", "tool_arguments", "gen_ai.agent.call.id")
+def _read(draft: Draft) -> None:
     draft.offer(names.AGENT, draft.values.get("agent_name"))
     if _PARAMETERS in draft.values:
         _read_call(draft)
     elif "final_result" in draft.values or "pydantic_ai.all_messages" in draft.values:
         draft.offer(names.OPERATION, "invoke_agent")
     elif names.TOOL_NAME in draft.values:
-        draft.offer(names.TOOL_ARGUMENTS, draft.take("tool_arguments"))
-        draft.offer(names.TOOL_RESULT, draft.take("tool_response"))
+        draft.take_step("tool_arguments", "tool_response")
     if cause := draft.values.get(_TOOL_RETRY) or draft.values.get(_OUTPUT_RETRY):
         thrown = (event.attributes.get("exception.message") for event in draft.events if event.name == "exception")
         reason = next(thrown, None) or draft.raw.status_message or cause
@@ -34,11 +32,10 @@ def translate(draft: Draft) -> None:
 
 def _read_call(draft: Draft) -> None:
     if names.INPUT_TOKENS in draft.values and _ALWAYS_REPORT_CACHE.search(draft.text(names.SERVER)):
-        draft.offer(names.CACHE_READ_TOKENS, 0)  # Pydantic AI leaves out counts of zero
+        draft.offer(names.CACHE_READ_TOKENS, 0)  # Pydantic AI leaves out counts of zero.
     if TOOL_DEFINITIONS not in draft.values:
-        parameters = parsed_object(draft.values[_PARAMETERS])
-        tools = [parameters.get("function_tools"), parameters.get("output_tools")]
-        draft.offer(TOOL_DEFINITIONS, [tool for some in tools if isinstance(some, list) for tool in some] or None)
+        given = parsed_object(draft.values[_PARAMETERS])
+        draft.offer(TOOL_DEFINITIONS, as_list(given.get("function_tools")) + as_list(given.get("output_tools")) or None)
     prompt = as_text(draft.values.get(INPUT_MESSAGES))
     if "<pyai:" in prompt or "Validation feedback:" in prompt:
         _read_feedback(draft, prompt)
@@ -49,12 +46,11 @@ def _read_feedback(draft: Draft, prompt: str) -> None:
     match parsed(prompt):
         case [*_, {"role": "user", "parts": [*_, {"type": "text", "content": str(text)}]}]:
             if feedback := _FEEDBACK.match(text):
-                # Known by the prompt, so that a second attempt at the same request adds no rejection
+                # It is known by the prompt, so that a second attempt at the same request adds no rejection.
                 identity = draft.raw.parent_id + prompt
                 _imply_rejection(draft, _VALIDATOR, feedback[2] or feedback[3], draft.raw.start_ns - 1, identity)
 
 
 def _imply_rejection(draft: Draft, guard: str, reason: object, time_ns: int, identity: str) -> None:
-    attributes = {name: draft.values[name] for name in (names.TOOL_CALL_ID,) if name in draft.values}
-    attributes |= {names.GUARD_NAME: guard, names.GUARD_VERDICT: "reject", names.GUARD_REASON: reason}
-    draft.imply(f"guard {guard}", identity, time_ns, attributes)
+    attributes = {names.GUARD_NAME: guard, names.GUARD_VERDICT: "reject", names.GUARD_REASON: reason}
+    draft.imply(f"guard {guard}", identity, time_ns, attributes, names.TOOL_CALL_ID)

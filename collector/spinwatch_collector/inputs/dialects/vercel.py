@@ -3,35 +3,29 @@
 import re
 
 from spinwatch.core import attributes as names
-from spinwatch.core.json_text import parsed, parsed_object
+from spinwatch.core.json_text import dig, parsed, parsed_object
 from spinwatch.core.usage import total
-from spinwatch_collector.inputs.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, TOTAL_TOKENS, Draft
-from spinwatch_collector.inputs.dialects._shapes import at, take_usage
+from spinwatch_collector.inputs.dialects._draft import INPUT_MESSAGES, TOOL_DEFINITIONS, TOTAL_TOKENS, Draft, dialect
+from spinwatch_collector.inputs.dialects._prompts import first
+from spinwatch_collector.inputs.dialects._usage import take_usage
 
 _OPERATION = "ai.operationId"
-MARKERS = (_OPERATION, "ai.model.id", "ai.toolCall.name")
-
 _OPERATIONS = {"doGenerate": "chat", "doStream": "chat", "doEmbed": "embeddings", "toolCall": "execute_tool"}
-_ALIASES = {
-    "ai.model.id": names.REQUEST_MODEL,
-    "ai.response.model": names.RESPONSE_MODEL,
-    "ai.response.id": names.RESPONSE_ID,
-    "ai.response.finishReason": names.FINISH_REASONS,
-    "ai.usage.inputTokens": names.INPUT_TOKENS,
-    "ai.usage.promptTokens": names.INPUT_TOKENS,
-    "ai.usage.tokens": names.INPUT_TOKENS,
-    "ai.usage.outputTokens": names.OUTPUT_TOKENS,
-    "ai.usage.completionTokens": names.OUTPUT_TOKENS,
-    "ai.usage.totalTokens": TOTAL_TOKENS,
-    "ai.usage.inputTokenDetails.cacheReadTokens": names.CACHE_READ_TOKENS,
-    "ai.usage.cachedInputTokens": names.CACHE_READ_TOKENS,
-    "ai.usage.inputTokenDetails.cacheWriteTokens": names.CACHE_WRITE_TOKENS,
-    "ai.usage.outputTokenDetails.reasoningTokens": names.REASONING_TOKENS,
-    "ai.usage.reasoningTokens": names.REASONING_TOKENS,
-    "ai.telemetry.functionId": names.AGENT,
-    "ai.telemetry.metadata.sessionId": names.CONVERSATION,
-    "ai.toolCall.name": names.TOOL_NAME,
-    "ai.toolCall.id": names.TOOL_CALL_ID,
+_RENAMES = {
+    names.REQUEST_MODEL: ["ai.model.id"],
+    names.RESPONSE_MODEL: ["ai.response.model"],
+    names.RESPONSE_ID: ["ai.response.id"],
+    names.FINISH_REASONS: ["ai.response.finishReason"],
+    names.INPUT_TOKENS: ["ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"],
+    names.OUTPUT_TOKENS: ["ai.usage.outputTokens", "ai.usage.completionTokens"],
+    TOTAL_TOKENS: ["ai.usage.totalTokens"],
+    names.CACHE_READ_TOKENS: ["ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"],
+    names.CACHE_WRITE_TOKENS: ["ai.usage.inputTokenDetails.cacheWriteTokens"],
+    names.REASONING_TOKENS: ["ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"],
+    names.AGENT: ["ai.telemetry.functionId"],
+    names.CONVERSATION: ["ai.telemetry.metadata.sessionId"],
+    names.TOOL_NAME: ["ai.toolCall.name"],
+    names.TOOL_CALL_ID: ["ai.toolCall.id"],
 }
 _METADATA = {
     "anthropic.cacheCreationInputTokens": names.CACHE_WRITE_TOKENS,
@@ -45,10 +39,10 @@ _METADATA = {
 _CACHE_OUTSIDE_INPUT = re.compile(r"\bai/[1-5]\.")  # with Anthropic and Bedrock, up to version 5 of the SDK
 
 
-def translate(draft: Draft) -> None:
+@dialect(_OPERATION, "ai.model.id", "ai.toolCall.name", renames=_RENAMES)
+def _read(draft: Draft) -> None:
     step = (draft.text(_OPERATION) or draft.raw.name).rpartition(".")[2]
     draft.offer(names.OPERATION, _OPERATIONS.get(step, "invoke_agent"))
-    draft.alias(_ALIASES)
     if provider := draft.text("ai.model.provider").partition(".")[0]:  # as in "openai.responses"
         draft.values[names.PROVIDER] = provider
     if step == "toolCall":
@@ -64,15 +58,15 @@ def _read_usage(draft: Draft, provider: str) -> None:
     values = draft.values
     metadata = parsed_object(values.get("ai.response.providerMetadata"))
     for path, name in _METADATA.items():
-        draft.offer(name, at(metadata, path))
+        draft.offer(name, dig(metadata, *path.split(".")))
     if isinstance(milliseconds := values.get("ai.response.msToFirstChunk"), int | float) and abs(milliseconds) < 1e9:
         draft.offer(names.FIRST_CHUNK_SECONDS, milliseconds / 1000)
-    if exact := at(metadata, "anthropic.usage") or at(metadata, "google.usageMetadata"):
+    if exact := first(metadata, "anthropic.usage", "google.usageMetadata"):
         output = values.get(names.OUTPUT_TOKENS)
         take_usage(draft, exact)
         if "anthropic" in metadata and output is not None:
-            values[names.OUTPUT_TOKENS] = output  # a stream's copy of the usage can date from its first event
-    elif at(metadata, "anthropic.cacheCreationInputTokens") is not None or (  # from version 6 it comes with the usage
+            values[names.OUTPUT_TOKENS] = output  # A stream's copy of the usage can date from its first event.
+    elif dig(metadata, "anthropic", "cacheCreationInputTokens") is not None or (  # Version 6 gives the usage beside it.
         provider in ("anthropic", "amazon-bedrock")
         and _CACHE_OUTSIDE_INPUT.search(draft.text("ai.request.headers.user-agent"))
     ):
@@ -83,7 +77,8 @@ def _read_usage(draft: Draft, provider: str) -> None:
 
 def _read_messages(draft: Draft) -> None:
     draft.offer(TOOL_DEFINITIONS, draft.take("ai.prompt.tools"))
-    draft.move("ai.prompt.messages", INPUT_MESSAGES)
+    if (prompt := draft.take("ai.prompt.messages")) is not None and INPUT_MESSAGES not in draft.values:
+        draft.values[INPUT_MESSAGES] = draft.kept[INPUT_MESSAGES] = prompt  # It stays if it proves unreadable.
     text = draft.values.get("ai.response.text") or draft.values.get("ai.response.object")
     calls = draft.values.get("ai.response.toolCalls")
     if text or calls:
