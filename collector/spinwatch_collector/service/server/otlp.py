@@ -40,19 +40,14 @@ _DROPPED = {
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 Context = grpc.aio.ServicerContext[bytes, bytes]
 
-_CODES = {StoreUnavailable: grpc.StatusCode.UNAVAILABLE, limits.TooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED}
-_RETRY_INFO = [("google.rpc.retryinfo-bin", RetryInfo(retry_delay={"seconds": RETRY_SECONDS}).SerializeToString())]
+_GRPC_CODES = {StoreUnavailable: grpc.StatusCode.UNAVAILABLE, limits.TooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED}
+_RETRY_INFO = (("google.rpc.retryinfo-bin", RetryInfo(retry_delay={"seconds": RETRY_SECONDS}).SerializeToString()),)
 _CONCURRENT_READS = 4  # a message's size is known only once it has been read
-_OPTIONS = (
+_GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # or a second collector would silently share the port
     ("grpc.http2.bdp_probe", 0),  # or the window of a stream that waits its turn would grow to hold its whole message
 )
-
-
-def _receipt(batch: Batch) -> traces.ExportTraceServiceResponse:
-    partly = traces.ExportTracePartialSuccess(rejected_spans=batch.rejected, error_message=batch.complaint)
-    return traces.ExportTraceServiceResponse(partial_success=partly if batch.rejected else None)
 
 
 class _Unsupported(UserError):
@@ -60,6 +55,11 @@ class _Unsupported(UserError):
 
 
 _STATUSES = {StoreUnavailable: 503, limits.TooLarge: 413, _Unsupported: 415}
+
+
+def _receipt(batch: Batch) -> traces.ExportTraceServiceResponse:
+    partly = traces.ExportTracePartialSuccess(rejected_spans=batch.rejected, error_message=batch.complaint)
+    return traces.ExportTraceServiceResponse(partial_success=partly if batch.rejected else None)
 
 
 def routes(ingest: Ingest) -> list[Route]:
@@ -130,7 +130,7 @@ async def serve_grpc(ingest: Ingest, host: str, port: int, authorised: Callable[
         _service("logs.v1.LogsService", partial(receiver.drop, _DROPPED["logs"])),
         _service("metrics.v1.MetricsService", partial(receiver.drop, _DROPPED["metrics"])),
     ]
-    server = grpc.aio.server(handlers=services, options=_OPTIONS)
+    server = grpc.aio.server(handlers=services, options=_GRPC_OPTIONS)
     try:
         server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
     except RuntimeError:
@@ -153,7 +153,7 @@ def _service(name: str, export: Callable[..., Any]) -> grpc.GenericRpcHandler:
 async def _refuse(context: Context, error: UserError) -> NoReturn:
     retry = _RETRY_INFO if isinstance(error, StoreUnavailable) else ()
     try:
-        await context.abort(_CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error), retry)
+        await context.abort(_GRPC_CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error), retry)
     except grpc.aio.InternalError:  # the call is over: the sender left, or gRPC itself refused the message's size
         raise asyncio.CancelledError from None
 
