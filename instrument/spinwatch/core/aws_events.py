@@ -22,7 +22,7 @@ def ends_reply(chunk: bytes) -> bool:
 
 
 def read(body: bytes) -> Iterator[dict[str, Any]]:
-    """Each whole event as `{its type: its payload}`. A `chunk` only wraps an event of the model's own."""
+    """Yield each whole event as `{its type: its payload}`. A `chunk` only wraps an event of the model's own."""
     start = 0
     while start + _PRELUDE.size <= len(body):
         size, headers_size = _PRELUDE.unpack_from(body, start)

@@ -62,7 +62,7 @@ class Brakes:
         self.holds_answer |= security and self._answered
 
     def release_reason(self) -> str | None:
-        """Why the latest answer may not be rejected, if so."""
+        """Say why the latest answer must be released, if the limit of rejections is reached."""
         if self._max_rejections is None or self._rejections - self._answer_rejected < self._max_rejections:
             return None
         return f"{RELEASED}, at the limit of {_plural(self._max_rejections, 'rejection')}."
@@ -91,7 +91,7 @@ class Brakes:
             self._blind = "max_cost" if self._max_tokens is None else "max_tokens", why
 
     def tripped(self) -> tuple[str, str] | None:
-        """The brake that forbids another model call, and why."""
+        """Return the brake that forbids another model call, with its reason."""
         seconds = self._clock() - self._started
         if self._blind:
             return self._blind[0], f"{self._blind[0]} cannot be enforced: {self._blind[1]}"

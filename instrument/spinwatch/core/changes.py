@@ -38,7 +38,7 @@ class History(NamedTuple):
     bases: tuple[tuple[_Sent | None, _Sent | None], ...] = ((None, None),) * len(_STRIDES)  # two for each stride
 
     def after(self, segments: str) -> tuple["History", str | None]:
-        """The history with one more prompt, and that prompt's changes, unless it is to be sent whole."""
+        """Return the history with one more prompt, and that prompt's changes, unless it is to be sent whole."""
         length = (len(segments) + 1) // _WIDTH
         if not ALWAYS_WHOLE < length <= MAX_SEGMENTS:
             return History(), None
@@ -73,7 +73,7 @@ def _recipe(base: _Sent, segments: str) -> str:
 
 
 def _same_ids(old: str, start: int, new: str, at: int) -> int:
-    """How many ids in a row match from these offsets, in steps that grow while they do."""
+    """Count the ids in a row that match from these offsets, in steps that grow while they do."""
     same, step = 0, 1
     while step:
         part = old[start + same * _WIDTH : start + (same + step) * _WIDTH]

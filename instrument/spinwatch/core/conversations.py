@@ -16,7 +16,7 @@ _DISTINCTIVE_CHARS = 40  # a shorter answer, such as "Done.", ends many conversa
 
 
 def text_mark(text: str) -> str:
-    """Ignores whitespace, which agents trim and clients join in their own ways."""
+    """Hash a text without its whitespace, which agents trim and clients join in their own ways."""
     return digest("".join(text.split()).encode(errors="replace"))
 
 

@@ -77,7 +77,7 @@ def read_reply(
 
 
 def parse_events(body: bytes) -> Iterator[dict[str, Any]]:
-    """The JSON objects of a body, a JSON array, a stream of events or JSON Lines, without one that was cut short.
+    """Yield the whole JSON objects in a body: one object, an array, a stream of events or JSON Lines.
 
     They come one at a time, since all of a long stream's together take ten times its size.
     """

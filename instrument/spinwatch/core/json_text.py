@@ -36,7 +36,7 @@ def decode_as(kind: type[Value], data: bytes) -> Value:
 
 
 def parsed(value: object) -> Any:
-    """A structure, given either as one or as JSON text. None for any other text."""
+    """Return a structure that is given either as one or as JSON text. Any other text gives None."""
     if not isinstance(value, _TEXT):
         return value
     try:

@@ -114,7 +114,7 @@ def mask(text: str, keys: Iterable[str] = ()) -> str:
 
 
 def _values(text: str, names: Iterable[re.Match[bytes]]) -> Iterator[tuple[int, int]]:
-    """Where the secrets stand that these names are given."""
+    """Yield the start and end of each secret that is assigned to one of these names."""
     done = 0
     for name in names:
         start, lowered = name.start(), name.string
@@ -176,5 +176,5 @@ class Privacy:
         return (self._scrub_again if len(text) <= TEXT_LIMIT else scrub)(text, limit, tuple(self._keys))
 
     def content(self, text: str, limit: int = TEXT_LIMIT) -> str | None:
-        """The text as it may be sent, if any may."""
+        """Return the text as it may be sent, or None if content is off."""
         return self.scrub(text, limit) if self.sends_content else None

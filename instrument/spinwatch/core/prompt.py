@@ -112,7 +112,7 @@ class Prompt:
 
     @cached_property
     def results(self) -> list[Part]:
-        """The tool results that follow the model's latest turn."""
+        """These are the tool results that follow the model's latest turn."""
         start = max(self.roles.rfind(ASSISTANT) + 1, self.head)
         return [result for index in range(start, len(self.ids)) for result in self.message(index).only("result")]
 
@@ -124,7 +124,7 @@ class Prompt:
         return [part.name for offer in offers for part in self.segments[offer.start()].outline.parts]
 
     def caching(self) -> tuple[bool | None, int | None]:
-        """Whether it asks for caching, and for how long. The whole prompt lasts as long as its shortest-lived part."""
+        """Say whether the prompt asks for caching, and for how long. It lasts as long as its shortest-lived part."""
         request = self.request
         markers = [ttl for segment in self.segments if segment.markers for ttl in segment.markers]
         markers += [_lifetime_of(request.cache_marker)] if request.cache_marker else []
@@ -172,7 +172,7 @@ def lifetime(ttl: object) -> int | None:
 
 
 def as_items(items: Raw) -> list[Raw]:
-    """A list's items. A bare text or message is a list of one."""
+    """Split a JSON list into its items. A bare text or message is a list of one."""
     if bytes(memoryview(items)[:1]) == b"[":
         return msgspec.json.decode(items, type=list[Raw])
     return [items] if _given(items) else []

@@ -31,7 +31,7 @@ class Reply(msgspec.Struct, kw_only=True):
 
 
 def finish_reason(word: object, asked_for_tools: bool = False) -> str:
-    """`stop`, `tool_calls`, `length` or `content_filter`; any other word is kept."""
+    """Translate a provider's word to `stop`, `tool_calls`, `length` or `content_filter`. Any other word is kept."""
     reason = str(word).lower().replace("-", "_")
     reason = _STANDARD.get(reason, reason)
     return "tool_calls" if reason == "stop" and asked_for_tools else reason

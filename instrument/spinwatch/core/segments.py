@@ -62,7 +62,7 @@ def segment_id(role: str, content: bytes | memoryview) -> str:
 
 
 def edges(text: str) -> str:
-    """Hashes of how a text starts and ends. A cut keeps one of them; a summary or another encoding keeps neither."""
+    """Hash how a text starts and ends. A cut keeps one of the two; a summary or another encoding keeps neither."""
     return " ".join([digest(edge.encode(errors="replace"))[:6] for edge in (text[:_EDGE_CHARS], text[-_EDGE_CHARS:])])
 
 

@@ -16,7 +16,7 @@ def new_id(size: int) -> str:
 
 
 def failure_of(error: BaseException | None) -> tuple[str, str] | None:
-    """An error's type and message. A generator that was left early has not failed, and neither has `sys.exit(0)`."""
+    """Return an error's type and message. A generator that was left early has not failed, nor has `sys.exit(0)`."""
     orderly = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
     return None if error is None or orderly else (type(error).__name__, str(error))
 
@@ -56,7 +56,7 @@ class Span(msgspec.Struct, kw_only=True):
 
     @property
     def size(self) -> int:
-        """Roughly the bytes that it takes to send."""
+        """Estimate the bytes that it takes to send."""
         return (
             500 + self._described_chars + sum([len(value) for value in self.attributes.values() if type(value) is str])
         )

@@ -32,7 +32,7 @@ class Usage(msgspec.Struct, kw_only=True):
         return self.input_tokens is not None or self.output_tokens is not None
 
     def known(self) -> dict[str, Any]:
-        """The fields that have a value, by their names in the field table."""
+        """Return the fields that have a value, by their names in the field table."""
         values = msgspec.structs.asdict(self)
         values["usage_details"] = values.pop("details") or None
         if self.passes <= 1:
@@ -45,7 +45,7 @@ def amount(value: Any, unit: float = 1.0) -> float | None:
 
 
 def count(*candidates: Any) -> int | None:
-    """The first candidate that is a plausible number of tokens."""
+    """Return the first candidate that is a plausible number of tokens."""
     for value in candidates:
         if type(value) in (int, float) and 0 <= value < 2**53:
             return int(value)
@@ -53,7 +53,7 @@ def count(*candidates: Any) -> int | None:
 
 
 def total(*parts: Any) -> int | None:
-    """The sum of the parts that are plausible numbers of tokens, if any is."""
+    """Add up the parts that are plausible numbers of tokens, if any is."""
     known = None
     for part in parts:
         if part is not None and (number := count(part)) is not None:

@@ -17,7 +17,7 @@ _REPEATING_BYTES = 96  # attributes this short, such as a model's name, recur on
 
 
 def _relaxed_schema() -> descriptor_pool.DescriptorPool:
-    """The official schema with text and attributes left as bytes, so that a bad one cannot fail the whole request."""
+    """Copy the official schema with text and attributes as bytes, so that a bad one cannot fail the whole request."""
     pool = descriptor_pool.DescriptorPool()
     for module in (common_pb2, resource_pb2, trace_pb2):
         file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)

@@ -40,7 +40,7 @@ class Ingest:
         await asyncio.to_thread(self._pool.close)
 
     def is_saturated(self) -> bool:
-        """It stays so until the queued requests are answered, as a sender with few connections waits for those."""
+        """Ingest stays saturated until the queued requests are answered, as a sender with few connections waits."""
         return min([time.monotonic(), *self._began]) - self._pool.queued_at < 1
 
     @contextmanager

@@ -44,7 +44,7 @@ class Table:
         self._checks = dict(self._readers.values())
 
     def read(self, attributes: Mapping[str, Any]) -> Values:
-        """From attributes to the values of a row."""
+        """Turn attributes into the values of a row."""
         values = {}
         for attribute in self._readers.keys() & attributes.keys():
             name, read = self._readers[attribute]
@@ -53,12 +53,12 @@ class Table:
         return values
 
     def check(self, known: Values) -> Values:
-        """From a record's values to those of a row, as if they had been sent."""
+        """Turn a record's values into those of a row, as if they had been sent."""
         checks = self._checks
         return {name: value for name in known if name in checks and (value := checks[name](known[name])) is not None}
 
     def write(self, values: Values) -> dict[str, Any]:
-        """From the values of a record or a row to attributes."""
+        """Turn the values of a record or a row into attributes."""
         attributes = {}
         for name, value in values.items():
             if field := self.fields.get(name):
@@ -106,7 +106,7 @@ def _quantities(value: object) -> dict[str, float]:
 
 
 def _tags(value: object) -> tuple[str, ...]:
-    """A list, or names between commas where a sender has only text."""
+    """Read a list, or names between commas where a sender has only text."""
     given = labels(value)
     return tuple(filter(None, map(str.strip, label(value).split(",")) if given is None else given))
 

@@ -14,7 +14,7 @@ from spinwatch.core.usage import ADVISOR, Usage
 
 class Record(msgspec.Struct):
     def known(self) -> dict[str, Any]:
-        """The fields that have a value."""
+        """Return the fields that have a value."""
         return {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
 
 
@@ -86,7 +86,7 @@ class CallRecord(Record, kw_only=True):
             self.texts = {id_: prompt.message(index).readable for id_, index in new.items()} if with_texts else None
 
     def note_reply(self, reply: Reply) -> None:
-        """Everything but its content."""
+        """Record all of the reply but its content."""
         self.response_id, self.model, self.usage = reply.id, reply.model, reply.usage
         self.finish_reason = finish_reason(reply.stop_reason or "error", bool(reply.calls))
         self.usage_partial = (reply.usage.counted and not reply.stop_reason) or None
@@ -94,7 +94,7 @@ class CallRecord(Record, kw_only=True):
         self.requested_tools = [RequestedTool(call.id, call.name) for call in reply.calls] or None
 
     def advisors(self) -> list["CallRecord"]:
-        """The models that the provider consulted within this call. Each has a price of its own."""
+        """Return a call for each model that the provider consulted within this one, as each has its own price."""
         return [
             CallRecord(operation=ADVISOR, provider=self.provider, server=self.server, request_model=model, usage=usage)
             for model, usage in self.usage.advisors

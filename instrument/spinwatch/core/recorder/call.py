@@ -28,7 +28,7 @@ _TEXTS_LIMIT = 1_000_000  # characters of prompt text on one span
 
 
 class Attempt:
-    """Making one also records the tool steps whose results its prompt delivers."""
+    """Starting an attempt also records the tool steps whose results its prompt delivers."""
 
     def __init__(self, scope: Placement, prompt: Prompt, link: Link, provider: str, server: str = "") -> None:
         self._scope, self._prompt, self._link = scope, prompt, link
@@ -74,7 +74,7 @@ class Attempt:
         self._ending.shrink()
 
     def end(self, reply: Reply | None, end_ns: int | None = None) -> None:
-        """Mark the span failed first, if the attempt was."""
+        """Finish the span. If the attempt failed, the caller marks the span first."""
         scope, span, end_ns = self._scope, self.span, end_ns or time.time_ns()
         if reply and reply.error and span.error is None:
             span.fail(*reply.error)
@@ -172,7 +172,7 @@ def _content(texts: dict[str, str], reply: Reply, privacy: Privacy) -> fields.Va
 
 
 def _fair_limit(lengths: list[int]) -> int:
-    """The highest cap under which texts of these ascending lengths fit on one span."""
+    """Find the highest cap under which texts of these ascending lengths fit on one span."""
     left = _TEXTS_LIMIT
     for index, length in enumerate(lengths):
         share = left // (len(lengths) - index)

@@ -20,7 +20,7 @@ class Sink(Protocol):
         """Take a finished span, and call its `complete` before reading it."""
 
     def losses(self) -> int:
-        """Grows whenever spans are dropped."""
+        """Return a count that grows whenever spans are dropped."""
 
 
 class Trace:
@@ -89,5 +89,5 @@ class Placement:
 
 
 def agent_of(span: Span) -> tuple[str, str | None]:
-    """Whose call or step it is. The spans within a subagent or a tool are another agent's."""
+    """Say which agent made a call or step. The spans within a subagent or a tool are another agent's."""
     return span.parent_id, span.attributes.get(attr.AGENT)

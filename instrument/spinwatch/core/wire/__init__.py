@@ -50,7 +50,7 @@ _USAGE_READERS = [
 
 
 def read_usage(usage: object) -> Usage:
-    """A provider's own usage object, of whichever format its keys show."""
+    """Read a provider's own usage object, in whichever format its keys show."""
     if not isinstance(usage, dict):
         return Usage()
     read = next((read for keys, read in _USAGE_READERS if not keys.isdisjoint(usage)), openai_chat.read_usage)

@@ -157,12 +157,12 @@ def _iterations(usage: dict[str, Any], *types: str) -> list[dict[str, Any]]:
 
 
 def _fallback(usage: dict[str, Any]) -> dict[str, Any] | None:
-    """The attempt of the model that took over, if the one that was asked declined."""
+    """Return the attempt of the model that took over, if the one that was asked declined."""
     return next(reversed(_iterations(usage, "fallback_message")), None)
 
 
 def _declined(steps: list[dict[str, Any]], message: dict[str, Any] | None) -> tuple[list[dict[str, Any]], str | None]:
-    """The billed ones among the attempts of models that declined, and a few words if that is not known of one."""
+    """Return the declined attempts that were billed, and a few words if that is not known of one."""
     blocks = as_list(dig(message, "content"))
     triggers = [dig(block, "trigger", "category") for block in blocks if dig(block, "type") == "fallback"]
     categories = dict(zip(dict.fromkeys(str(step.get("model")) for step in steps), triggers, strict=False))
