@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from spinwatch_queries.span import Span
 from spinwatch_queries.turns.invocations import Askers, Invocation, Invocations, event_order
-from spinwatch_queries.turns.links import Linker, conversations
+from spinwatch_queries.turns.links import Linker
 from spinwatch_queries.turns.prompt import NO_PROMPT
 from spinwatch_queries.turns.sizes import Sizer
 from spinwatch_queries.turns.turn import Turn
@@ -37,16 +37,16 @@ class Turns:
         self.all: list[Turn] = []
         self.chats: list[Turn] = []
         self.of: dict[str, Turn] = {}  # by the span id of a call, a step or a guard firing
-        self.next: dict[Turn, Turn] = {}
         self.events: list[Span] = []  # the calls, steps and guard firings, in the order in which they acted
         self.invocations = Invocations()
         self._askers, self._linker, self._sizer = Askers(), Linker(self.earlier), Sizer()
+        self.next = self._linker.next
         self._read: tuple[list[Span], ...] = ([], [], [], [])
         self._followers: dict[Hashable, Any] = {}
         self.extend(run)
 
     def extend(self, run: "RecordedRun") -> bool:
-        """Append what the run has gained. False if its past has changed, and then this fold is of no further use."""
+        """Append what the run has gained. Return False if its past has changed, which makes this fold useless."""
         lists = run.spans, run.calls, run.steps, run.guards
         if not (
             all(now[: len(read)] == read for read, now in zip(self._read, lists, strict=True))
@@ -59,26 +59,24 @@ class Turns:
         events = sorted([*calls, *steps, *guards], key=event_order)
         if events and self.events and event_order(events[0]) < event_order(self.events[-1]):
             return False
-        self._read, done = lists, len(self.all)
+        self._read, done, linked = lists, len(self.all), len(self.chats)
         self.events += events
         self.invocations.extend(run.by_id, spans)
-        if not (self._gather(run, events) and self._converse()):
+        if not (self._gather(run, events) and self._linker.extend(self.chats, linked)):
             return False
         self._sizer.outlined.outlines = run.outlines
-        self._sizer.note(spans)
-        for turn in self.all[done:]:
-            self._append(turn)
+        self._sizer.extend(spans, self.all[done:])
         return True
 
     def follow(self, run: "RecordedRun", kind: Callable[..., AnyFollower], *settings: Hashable) -> AnyFollower:
-        """`kind(*settings)`, once it has caught up with the run. One that fails on the way is not kept."""
+        """Return `kind(*settings)` once it has caught up with the run. One that fails on the way is not kept."""
         follower: AnyFollower = self._followers.pop((kind, settings), None) or kind(*settings)
         follower.extend(run)
         self._followers[kind, settings] = follower
         return follower
 
     def _gather(self, run: "RecordedRun", events: list[Span]) -> bool:
-        """Make a turn of each call, with its steps and guards. False if one comes for a turn that was built on."""
+        """Make a turn of each call, with its steps and guards. Return False if one comes for a settled turn."""
         settled = self.chats[-1].number if self.chats else 0
         for span in events:
             invocation = self.invocations.of[span.span_id]
@@ -96,22 +94,8 @@ class Turns:
                 (turn.steps if span.kind == "tool" else turn.guards).append(span)
         return True
 
-    def _converse(self) -> bool:
-        """False if calls without prompts turn out to be a conversation after all, or not to be one."""
-        if all(turn.prompt.length for turn in self.chats):
-            return True
-        before, self._linker.converses = self._linker.converses, conversations(self.chats)
-        return before.items() <= self._linker.converses.items()
-
-    def _append(self, turn: Turn) -> None:
-        if turn.is_chat:
-            self._linker.link(turn)
-        if turn.earlier:
-            self.next.setdefault(turn.earlier, turn)
-        turn.parts = self._sizer.parts(turn)
-
 
 def _given(run: "RecordedRun") -> tuple[list[Any], object]:
-    """What the turns are built from besides the run's own spans."""
+    """Return what the turns are built from besides the run's own spans."""
     session = [(call, own.prompts.of.get(call.span_id, NO_PROMPT)) for own in run.earlier_runs for call in own.chats]
     return session, (run.prompts, run.prompts.late)

@@ -42,13 +42,12 @@ class Invocation:
         """A model call made inside a tool or a guard is not one that the agent around it acts on."""
         return self.owner is not None and self.owner.kind in ("tool", "guard", "verify")
 
-    @property
-    def listeners(self) -> list["Invocation"]:
-        """Those that may act on a model call of this one: itself, and those around it up to a private one."""
-        listeners = [self]
-        while (outer := listeners[-1].parent) and not listeners[-1].is_private and len(listeners) < _MAX_DEPTH:
-            listeners.append(outer)
-        return listeners
+    def listeners(self) -> Iterator["Invocation"]:
+        """Those that may act on a model call of this one are itself, and those around it up to a private one."""
+        for invocation in self.outwards():
+            yield invocation
+            if invocation.is_private:
+                return
 
 
 class Invocations:
@@ -113,12 +112,12 @@ class Askers:
         if span.tool_call_id and (call := self._by_id.get(span.tool_call_id)):
             return call
         for call, own in self._unheard:
-            self._started.update(dict.fromkeys(own.listeners, call))
+            self._started.update(dict.fromkeys(own.listeners(), call))
             heappush(self._running, (call.end_ns, call.start_ns, call.span_id, call, own))
         self._unheard.clear()
         while self._running and self._running[0][0] <= span.start_ns:
             *_, call, own = heappop(self._running)
-            self._ended.update(dict.fromkeys(own.listeners, call))
+            self._ended.update(dict.fromkeys(own.listeners(), call))
         for outer in invocation.outwards():
             if latest := self._started.get(outer):
                 done = self._ended.get(outer)

@@ -24,86 +24,85 @@ _LONGEST_WALK = 50
 
 
 class Linker:
-    """It is given a run's chats in time order."""
-
     def __init__(self, earlier_turns: Sequence[Turn]) -> None:
-        self.converses: dict[Invocation, bool] = {}  # as `conversations` gives it, once a prompt is missing
+        self.next: dict[Turn, Turn] = {}  # the first turn that continues each one
+        self._converses: dict[Invocation, bool] = {}  # it is filled once a prompt is missing
         self._session = earlier_turns[-_CANDIDATES:]
         self._by_invocation: dict[Invocation, deque[Turn]] = defaultdict(lambda: deque(maxlen=_CANDIDATES))
-        self._by_response: dict[str, Turn] = {}
+        self._by_response = {turn.call.response_id: turn for turn in earlier_turns}
         self._by_segment: dict[tuple[int, str], Turn] = {}
-        self._unindexed: list[Turn] = []  # most runs never need to find a turn by its segments
+        self._unindexed = list(earlier_turns)  # Most runs never need to find a turn by its segments.
         self._listed: dict[Turn, list[str]] = {}  # the ids of the prompts last compared, as edits often come in a row
         latest: dict[str, Turn] = {}
         for turn in earlier_turns:
             if (earlier := latest.get(turn.call.agent)) and (turn.held or turn.prompt.extends(earlier.prompt)):
-                turn.earlier, turn.compared = earlier, _is_whole(turn) and _is_whole(earlier)
+                turn.earlier = earlier
             latest[turn.call.agent] = turn
-            self._remember(turn)
 
-    def link(self, turn: Turn) -> None:
-        own = self._by_invocation[turn.invocation]
-        if turn.held:
-            turn.earlier = self._by_response.get(turn.call.previous_response_id)
-        elif own and _is_next(own[-1], turn):  # as most are
-            turn.earlier, turn.compared = own[-1], True
-        elif not turn.prompt:
-            turn.earlier = self._previous(turn, own)
-        else:
-            self._match(turn, [earlier for earlier in reversed(own) if _is_comparable(earlier, turn)])
-        if turn.earlier and (turn.held or turn.edited_at is not None):
-            turn.edits = tuple(_edits(turn.earlier, turn))
-        turn.compacted = _is_compacted(turn) or (bool(own) and _starts_from_summary(own[-1], turn))
-        own.append(turn)
-        self._remember(turn)
-
-    def _remember(self, turn: Turn) -> None:
-        self._by_response[turn.call.response_id] = turn
-        if _is_whole(turn):
+    def extend(self, chats: list[Turn], linked: int) -> bool:
+        """Link the chats after the first `linked`. Return False if those would now be linked in another way."""
+        if not all(turn.prompt.length for turn in chats):
+            before, self._converses = self._converses, _conversations(chats)
+            if not before.items() <= self._converses.items():
+                return False
+        for turn in chats[linked:]:
+            own = self._by_invocation[turn.invocation]
+            if turn.held:
+                turn.earlier = self._by_response.get(turn.call.previous_response_id)
+            elif own and _is_next(own[-1], turn):  # as most are
+                turn.earlier = own[-1]
+            else:
+                turn.earlier = self._match(turn, own) if turn.is_whole else self._previous(turn, own)
+            if turn.earlier:
+                self.next.setdefault(turn.earlier, turn)
+                if turn.held or turn.edited_at is not None:
+                    turn.edits = tuple(_edits(turn.earlier, turn))
+            turn.compacted = _is_compacted(turn) or (bool(own) and _starts_from_summary(own[-1], turn))
+            own.append(turn)
+            self._by_response[turn.call.response_id] = turn
             self._unindexed.append(turn)
+        return True
 
     def _previous(self, turn: Turn, own: deque[Turn]) -> Turn | None:
         call, opens = turn.call, not own and not turn.invocation.is_private
         before = [earlier for earlier in self._session if earlier.call.agent == call.agent] if opens else own
         if own and own[-1].cached_at <= call.start_ns and own[-1].call.model == call.model:  # as most are
-            return own[-1] if self.converses[turn.invocation] else None
+            return own[-1] if self._converses[turn.invocation] else None
         recent = [earlier for earlier in reversed(before) if earlier.cached_at <= call.start_ns]
-        if not recent or not (opens or self.converses[turn.invocation]):
+        if not recent or not (opens or self._converses[turn.invocation]):
             return None
         if opens and (recent[0].call.input_tokens or 0) > (call.input_tokens or 0):
             return None  # a new task under the same session id
         return next((earlier for earlier in recent if earlier.call.model == call.model), recent[0])
 
-    def _match(self, turn: Turn, recent: list[Turn]) -> None:
+    def _match(self, turn: Turn, own: deque[Turn]) -> Turn | None:
+        """Find the turn that a recorded prompt continues, and note on it where the two differ."""
+        recent = [earlier for earlier in reversed(own) if _is_comparable(earlier, turn)]
         if recent and _is_next(recent[0], turn):
-            turn.earlier, turn.compared = recent[0], True
-            return
+            return recent[0]
         new = turn.prompt.ids
         for earlier, old in self._most_shared(turn, new, recent):
-            if not turn.prompt.extends(earlier.prompt):
-                at = _first_difference(old, new)
-                is_latest = bool(recent) and earlier is recent[0]
-                answered = is_latest and _answers(turn.call, earlier.call)
-                if at < len(new) and _is_edit(old, new, at, retried=is_latest and earlier.rejection is not None):
-                    turn.edited_at = at
-                elif at != len(old) - 1 or len(new) <= len(old):
-                    continue
-                elif any(segment[0] == ASSISTANT for segment in old[:at]) or (answered and new[at][0] == ASSISTANT):
-                    turn.new_tail = True
-                elif answered:
-                    turn.edited_at = at
-                else:
-                    continue
-            turn.earlier, turn.compared = earlier, True
-            return
+            if turn.prompt.extends(earlier.prompt):
+                return earlier
+            at, is_latest = _first_difference(old, new), earlier in recent[:1]
+            is_edit = at < len(new) and _is_edit(old, new, at, retried=is_latest and earlier.rejection is not None)
+            lost_last = not is_edit and at == len(old) - 1 and len(new) > len(old)
+            answered = lost_last and is_latest and _answers(turn.call, earlier.call)
+            if lost_last and (any(one[0] == ASSISTANT for one in old[:at]) or (answered and new[at][0] == ASSISTANT)):
+                turn.new_tail = True
+                return earlier
+            if is_edit or answered:
+                turn.edited_at = at
+                return earlier
+        return None
 
     def _most_shared(self, turn: Turn, ids: list[str], recent: list[Turn]) -> list[tuple[Turn, list[str]]]:
-        """The earlier turns that share segments with this one, each with its own, the likeliest first."""
+        """Return the earlier turns that share segments with this one, each with its ids, the likeliest first."""
         for known in self._unindexed:
-            for segment in known.prompt.tail(_TAIL):
+            for segment in known.prompt.tail(_TAIL) if known.is_whole else ():
                 self._by_segment[known.call.hash_version, segment] = known
         self._unindexed.clear()
-        candidates, version = dict.fromkeys(filter(_is_whole, recent[:2])), turn.call.hash_version
+        candidates, version = {one: None for one in recent[:2] if one.is_whole}, turn.call.hash_version
         for segment in reversed(ids):
             if (earlier := self._by_segment.get((version, segment))) and earlier.cached_at <= turn.call.start_ns:
                 candidates[earlier] = None
@@ -119,8 +118,8 @@ class Linker:
         return [(earlier, theirs[earlier]) for earlier in sorted(ranks, key=ranks.__getitem__, reverse=True)]
 
 
-def conversations(chats: Sequence[Turn]) -> dict[Invocation, bool]:
-    """Whether each agent converses: it uses tools, or its prompt keeps growing. A loop over documents does neither."""
+def _conversations(chats: Sequence[Turn]) -> dict[Invocation, bool]:
+    """Say whether each agent converses: it uses tools, or its prompt keeps growing. A batch job does neither."""
     grouped = defaultdict(list)
     for turn in chats:
         grouped[turn.invocation].append(turn)
@@ -132,17 +131,13 @@ def _keeps_growing(turns: list[Turn]) -> bool:
     return sum(grew) >= 0.75 * len(grew)
 
 
-def _is_whole(turn: Turn) -> bool:
-    return turn.prompt.length > 0 and not turn.held
-
-
 def _is_comparable(earlier: Turn, turn: Turn) -> bool:
     return earlier.call.hash_version == turn.call.hash_version and earlier.cached_at <= turn.call.start_ns
 
 
 def _is_next(earlier: Turn, turn: Turn) -> bool:
     old, new = earlier.prompt, turn.prompt
-    return _is_whole(earlier) and new.replies - old.replies <= 1 and new.extends(old) and _is_comparable(earlier, turn)
+    return earlier.is_whole and new.replies - old.replies <= 1 and new.extends(old) and _is_comparable(earlier, turn)
 
 
 def _answers(call: Span, earlier: Span) -> bool:
@@ -198,7 +193,7 @@ def _edit(role: str, position: int, old: list[str], new: list[str]) -> Edit:
 
 
 def _is_compacted(turn: Turn) -> bool:
-    """Its sender says so, or its prompt halved, or an edit took out most of the replies."""
+    """A turn was compacted if its sender says so, its prompt halved, or an edit took out most of the replies."""
     if turn.call.compacted or turn.call.cache_miss_reason == "context_compacted":
         return True
     if turn.earlier is None:

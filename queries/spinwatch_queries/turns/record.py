@@ -1,4 +1,4 @@
-"""Each turn as a row of numbers: all that the bill and the cache simulation need to know of it.
+"""Keeps each turn as a row of numbers: all that the bill and the cache simulation need to know of it.
 
 The rows are stored with a run's summary, so a what-if reads no spans.
 """
@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from spinwatch.core.prices import PERIOD_NS, Prices
-from spinwatch.core.prices.rates import Hourly, Rates, Tariff
+from spinwatch.core.prices.rates import Rates, Tariff
+from spinwatch.core.segments import Outline
 from spinwatch.core.usage import ADVISOR, Usage
 from spinwatch.core.vendors.models import CacheRules
 from spinwatch_queries.bill import PROMPT_PARTS
-from spinwatch_queries.span import Event, Span
+from spinwatch_queries.span import Event
 from spinwatch_queries.turns import cache
 from spinwatch_queries.turns.cache import Use
 from spinwatch_queries.turns.parts import Context
@@ -31,7 +32,7 @@ _DECIDING = attrgetter(  # the fields of a call that its terms depend on
     "provider", "server", "model", "service_tier", "region", "operation", "cache_ttl_seconds", "cost_source"
 )
 # Only the proportions count: they split a cost that a provider stated for a model with no known prices.
-_TYPICAL = Tariff(Rates(input=1, cache_read=0.1, cache_write=1.25, long_cache_write=2, output=4, reasoning=4))
+_TYPICAL = Tariff(Rates(input=1, cache_read=0.1, cache_write=1.25, long_cache_write=2, output=4, reasoning=4), other={})
 
 
 class Terms(msgspec.Struct, array_like=True, gc=False):
@@ -102,30 +103,27 @@ class Recorded(msgspec.Struct, array_like=True, eq=False, gc=False):
 class Recorder:
     """Follows a run, and keeps a row for each of its turns."""
 
-    def __init__(self, prices: Prices, edition: object = None) -> None:
+    def __init__(self, prices: Prices, edition: object) -> None:
         """With another edition of the prices, a run is recorded anew."""
         self.rows: list[Recorded] = []
         self._prices = prices
         self._terms: dict[object, Terms] = {}
-        self._tools: list[dict[str, int]] = []  # by turn
+        self._tools: dict[Turn | None, dict[str, int]] = {}  # the sizes of the definitions, for each turn with a size
 
     def extend(self, run: "RecordedRun") -> None:
         for turn in run.turns[len(self.rows) :]:
-            call, use = turn.call, cache.recorded(turn.call)
+            call, terms, use = turn.call, self._terms_of(turn), cache.recorded(turn.call)
             if reading := call.first_chunk_seconds if call.prefill_seconds is None else call.prefill_seconds:
                 reading = min(reading, max(call.seconds, 0.0))
             output, reasoning = call.output_tokens or 0, call.reasoning_tokens or 0
             unusual = call.usage if call.usage_details or call.context_tokens else None
-            terms = self._terms_of(turn)
             row = Recorded(terms, call.start_ns, call.end_ns, call.cost_usd, use, output, reasoning, reading, unusual)
-            tools = _NO_TOOLS
             if parts := turn.parts:
-                tools = _tool_sizes(turn, parts, self._tools) if parts.split[_TOOLS] else tools
-                _size(row, turn, parts, self.rows)
-                row.tools = tools if row.earlier is None or tools != self._tools[row.earlier] else None
-                row.shape = _shape(turn, parts, terms.rules, run) if turn.prompt.length else None
+                self._size(row, turn, parts)
+                tools = self._tools[turn] = self._tool_sizes(turn, parts) if parts.split[_TOOLS] else _NO_TOOLS
+                row.tools = None if tools == self._tools.get(turn.earlier) else tools
+                row.shape = _shape(turn, parts, terms.rules, run.outlines) if turn.prompt.length else None
             self.rows.append(row)
-            self._tools.append(tools)
 
     def _terms_of(self, turn: Turn) -> Terms:
         call, is_judge = turn.call, turn.invocation.is_judge
@@ -133,10 +131,11 @@ class Recorder:
         period, wrote_long = call.start_ns // PERIOD_NS, bool(call.long_cache_write_tokens)
         key = _DECIDING(call), period, wrote_long, not call.cost_usd, is_counted, is_judge
         if (terms := self._terms.get(key)) is None:
-            tariff, is_hourly = tariff_of(call, self._prices), call.cost_source == "hourly"
+            sold = call.provider, call.server, call.model, call.service_tier, call.start_ns, call.region
+            (_, tariff), is_hourly = self._prices.tariff(*sold), call.cost_source == "hourly"
             terms = self._terms[key] = Terms(
                 cache.rules_of(call),
-                tariff._replace(other=dict(tariff.other)),
+                tariff._replace(other=dict(tariff.other)) if isinstance(tariff, Tariff) else _TYPICAL,
                 call.provider,
                 call.service_tier,
                 is_timed=not call.cost_usd or is_hourly or (call.cost_source == "custom" and call.is_local),
@@ -147,6 +146,37 @@ class Recorder:
             )
         return terms
 
+    def _size(self, row: Recorded, turn: Turn, parts: Context) -> None:
+        split, earlier, new = parts.split, turn.earlier, parts.tokens
+        row.tokens, row.opening, row.results = parts.tokens, split[_OPENING], split[_RESULTS]
+        row.head = split[_SYSTEM] + split[_TOOLS] + split[_OPENING]
+        row.talk = row.tokens - row.head - row.results
+        if earlier:
+            rules = self.rows[earlier.number - 1].terms.rules if earlier.number else cache.rules_of(earlier.call)
+            row.lifetime, row.idle = rules.lifetime_seconds, turn.idle_seconds
+            if row.idle > (row.lifetime or 0) and row.terms.rules.strict and not turn.edits:
+                is_same = turn.call.model == earlier.call.model and _REBUILT.isdisjoint(turn.call.preceded_by)
+                row.outlived = cache.reusable(turn) if is_same else 0
+            if earlier.parts:
+                row.earlier, new = earlier.number - 1, parts.added
+            elif not earlier.number:  # The parts know nothing of another run's turns.
+                times = earlier.call.start_ns, earlier.call.end_ns
+                row.link = Link(times, *parts.newest(max(0, parts.tokens - earlier.size)))
+        row.new_results, talk = parts.newest(new)
+        row.new_talk = talk if talk < row.talk else row.talk
+
+    def _tool_sizes(self, turn: Turn, parts: Context) -> dict[str, int]:
+        left, bounds, before = parts.split[_TOOLS], parts.strand.bounds, turn.earlier and turn.earlier.parts
+        if before and before.strand is parts.strand and before.split[_TOOLS] == left:
+            return self._tools[turn.earlier]
+        sizes: dict[str, int] = {}
+        for at, item in enumerate(parts.strand.items):
+            if item.part == "tools":
+                sizes[item.name] = sizes.get(item.name, 0) + (size := bounds[at + 1] - bounds[at])
+                if not (left := left - size):
+                    break
+        return sizes
+
 
 def rows_of(run: "RecordedRun", prices: Prices) -> list[Recorded]:
     """The run keeps these, so do not change them."""
@@ -154,7 +184,7 @@ def rows_of(run: "RecordedRun", prices: Prices) -> list[Recorded]:
 
 
 def joined(runs: Iterable[list[Recorded]]) -> list[Recorded]:
-    """The rows of a session's runs as one list, in which a turn can go on from one of an earlier run."""
+    """Join the rows of a session's runs into one list, in which a turn can go on from one of an earlier run."""
     rows, offset = list[Recorded](), 0
     found, opened_with = dict[tuple[int, int], int](), dict[int, Recorded]()
     for own in runs:
@@ -187,59 +217,8 @@ def list_prices() -> Prices:
     return Prices()
 
 
-def tariff_of(call: Span, prices: Prices) -> Tariff:
-    _, tariff = prices.tariff(call.provider, call.server, call.model, call.service_tier, call.start_ns, call.region)
-    return _TYPICAL if tariff is None or isinstance(tariff, Hourly) else tariff
-
-
-def _size(row: Recorded, turn: Turn, parts: Context, rows: list[Recorded]) -> None:
-    split, earlier, new = parts.split, turn.earlier, parts.tokens
-    row.tokens, row.opening, row.results = parts.tokens, split[_OPENING], split[_RESULTS]
-    row.head = split[_SYSTEM] + split[_TOOLS] + split[_OPENING]
-    row.talk = row.tokens - row.head - row.results
-    if earlier:
-        rules = rows[earlier.number - 1].terms.rules if earlier.number else cache.rules_of(earlier.call)
-        row.lifetime, row.idle = rules.lifetime_seconds, turn.idle_seconds
-        if row.idle > (row.lifetime or 0) and row.terms.rules.strict and not turn.edits:
-            is_same = turn.call.model == earlier.call.model and _REBUILT.isdisjoint(turn.call.preceded_by)
-            row.outlived = cache.reusable(turn) if is_same else 0
-        if earlier.parts:
-            row.earlier, new = earlier.number - 1, parts.added
-        elif not earlier.number:  # The parts know nothing of another run's turns.
-            times = earlier.call.start_ns, earlier.call.end_ns
-            row.link = Link(times, *_added(parts, max(0, parts.tokens - earlier.size)))
-    row.new_results, talk = _added(parts, new)
-    row.new_talk = talk if talk < row.talk else row.talk
-
-
-def _added(parts: Context, new: int) -> tuple[list[int], int]:
-    """The tool results among the last `new` tokens of a prompt, and how many of those tokens are not theirs."""
-    items, bounds, end, results = parts.strand.items, parts.strand.bounds, parts.length, []
-    middle = 2 * (parts.tokens - new)
-    while end and bounds[end - 1] + bounds[end] > middle:
-        end -= 1
-        if items[end].part == "tool_result":
-            results.append(size := bounds[end + 1] - bounds[end])
-            new -= size
-    results.reverse()
-    return results, new if new > 0 else 0
-
-
-def _tool_sizes(turn: Turn, parts: Context, known: list[dict[str, int]]) -> dict[str, int]:
-    left, bounds, earlier = parts.split[_TOOLS], parts.strand.bounds, turn.earlier
-    if earlier and earlier.parts and earlier.parts.strand is parts.strand and earlier.parts.split[_TOOLS] == left:
-        return known[earlier.number - 1]
-    sizes: dict[str, int] = {}
-    for at, item in enumerate(parts.strand.items):
-        if item.part == "tools":
-            sizes[item.name] = sizes.get(item.name, 0) + (size := bounds[at + 1] - bounds[at])
-            if not (left := left - size):
-                break
-    return sizes
-
-
-def _shape(turn: Turn, parts: Context, rules: CacheRules, run: "RecordedRun") -> Shape:
-    prompt, outlines, marks_head, blocks = turn.prompt, run.outlines, False, 0
+def _shape(turn: Turn, parts: Context, rules: CacheRules, outlines: dict[str, Outline]) -> Shape:
+    prompt, marks_head, blocks = turn.prompt, False, 0
     if rules.strict:
         marks_head = bool(prompt.head and (last := outlines.get(prompt.head[-1])) and last.breakpoint)
         blocks = sum([len(outlines[one].parts) for one in turn.added if one in outlines]) if turn.earlier else 0

@@ -34,12 +34,12 @@ class Turn(msgspec.Struct, eq=False):
     # From its call
     is_chat: bool = False
     held: bool = False  # the provider holds the history, so the prompt shows only the head and what is new
+    is_whole: bool = False  # all of its prompt was recorded
     size: int = 0  # the prompt's tokens, or 0 if they are unknown
     cached_at: int = 0  # a prompt can be read from the cache once its reply has begun
 
     # Set by `links`
     earlier: "Turn | None" = None  # the turn that it continues
-    compared: bool = False  # both prompts were recorded whole
     edits: tuple[Edit, ...] = ()  # in the order in which a provider reads them
     edited_at: int | None = None  # of two compared prompts, the index of the first segment that differs
     new_tail: bool = False  # only the earlier prompt's last message is gone, as with a reminder that moves along
@@ -51,12 +51,17 @@ class Turn(msgspec.Struct, eq=False):
     def __post_init__(self) -> None:
         call = self.call
         self.is_chat, self.held = call.operation not in NOT_CHATS, bool(call.previous_response_id)
+        self.is_whole = self.prompt.length > 0 and not self.held
         self.size = call.context_tokens or call.input_tokens if call.input_tokens else 0
         began = call.first_chunk_seconds
         self.cached_at = call.start_ns + int(began * 1e9) if began else call.end_ns
 
     def __repr__(self) -> str:
         return f"Turn({self.number})"
+
+    @property
+    def compared(self) -> bool:
+        return self.earlier is not None and self.is_whole and self.earlier.is_whole
 
     @property
     def added(self) -> list[str]:
@@ -74,7 +79,7 @@ class Turn(msgspec.Struct, eq=False):
 
     @property
     def added_roles(self) -> str:
-        """Such as "ARR" for a reply and two results."""
+        """The roles of those segments, such as "ARR" for a reply and two results."""
         return "".join(segment[0] for segment in self.added)
 
     @property

@@ -12,8 +12,8 @@ from spinwatch.core.vendors import programs
 from spinwatch_queries.bill import is_unused
 from spinwatch_queries.turns import cache
 from spinwatch_queries.turns.cache import ExtraCall, Policy, Request, Use
+from spinwatch_queries.turns.parts import FRAMING
 from spinwatch_queries.turns.record import Recorded, joined
-from spinwatch_queries.turns.sizes.fitting import FRAMING
 from spinwatch_queries.what_if.changes import LIFETIMES, Changes
 from spinwatch_queries.what_if.choice import Agent
 from spinwatch_queries.what_if.stored import Reread, StoredRun

@@ -13,7 +13,7 @@ from spinwatch_queries.analysis.settings import AnalysisSettings
 from spinwatch_queries.analysis.summarise import summarise
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.turns import progress
-from spinwatch_queries.turns.bill import charges
+from spinwatch_queries.turns.bill import Charges
 from tests.queries.growing import turns
 from tests.queries.random_runs import random_run
 from tests.queries.script import Script, history, prompt
@@ -100,9 +100,9 @@ def test_calls_that_turn_out_to_be_a_conversation_are_billed_as_one():
 def test_one_more_turn_is_all_that_is_built_and_charged(monkeypatch):
     growing = turns(random.Random(0))
     spans = [span for own, _ in islice(growing, 30) for span in own]
-    before, charged, charge = resumed(None, spans), [], charges._charge
+    before, charged, charge = resumed(None, spans), [], Charges._charge
     built = list(before.turns)
-    monkeypatch.setattr(charges, "_charge", lambda *given: charged.append(given) or charge(*given))
+    monkeypatch.setattr(Charges, "_charge", lambda *given: charged.append(given) or charge(*given))
     run = RecordedRun(spans + next(growing)[0], before)
     summarise(run, SETTINGS)
     assert run.turns[:-1] == built and len(charged) == 1

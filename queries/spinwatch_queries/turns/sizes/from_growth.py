@@ -1,4 +1,4 @@
-"""The parts of a prompt that was not recorded, as in a transcript.
+"""Sizes the parts of a prompt that was not recorded, as in a transcript.
 
 The reported input grew by the earlier reply, whose size its own call reported, and by what answered that reply.
 """
@@ -6,23 +6,13 @@ The reported input grew by the earlier reply, whose size its own call reported, 
 from spinwatch.core.segments import USER
 from spinwatch_queries.bill import SUMMARY, Part
 from spinwatch_queries.span import Event, Span
-from spinwatch_queries.turns.parts import Context, Item
-from spinwatch_queries.turns.sizes.fitting import (
-    CHARS_PER_TOKEN,
-    FRAMING,
-    PROSE,
-    TOOL_OUTPUT,
-    estimated,
-    fit,
-    shrunk,
-)
+from spinwatch_queries.turns.parts import CHARS_PER_TOKEN, FRAMING, HEAD, PROSE, Context, Item, estimated, fit
 from spinwatch_queries.turns.turn import Turn
 
+_TOOL_OUTPUT = 1.3  # like PROSE, for code, paths and line numbers
 _USER_TOKENS = 30  # a message whose size nothing shows
 _CALL_TOKENS = 60  # the least that asking for a tool takes
 _CLEARED = 0.7  # a compaction that keeps more of the prompt than this only cleared old results
-_HEAD = ("system", "tools", "head")
-_UNSEEN_CHANGES = {Event.RESUME, Event.RECONFIGURED}
 
 
 def first(turn: Turn, system_chars: int = 0) -> Context:
@@ -47,10 +37,10 @@ def grown(before: Context, earlier: Turn, turn: Turn) -> Context:
         reply.tokens, reply.thinking = spoken, 0
         new = [reply, *results, *others]
         fit(new, kept := min(estimated(new), max(growth, size // 2)))
-        return shrunk(before, size - kept, results_first=turn.compacted).then(new)
+        return before.shrunk(size - kept, results_first=turn.compacted).then(new)
     if earlier.call.usage_partial or earlier.call.output_tokens is None:
         if results:
-            reply.tokens = max(reply.tokens, growth - round(TOOL_OUTPUT * expected) - estimated(others))
+            reply.tokens = max(reply.tokens, growth - round(_TOOL_OUTPUT * expected) - estimated(others))
         if Event.THINKING in call.preceded_by:
             reply.thinking = reply.tokens - spoken
         if others and results:
@@ -58,28 +48,23 @@ def grown(before: Context, earlier: Turn, turn: Turn) -> Context:
             reply.tokens, reply.thinking = reply.tokens - unsure, min(reply.thinking, reply.tokens - unsure)
     reply.tokens = min(reply.tokens, growth)
     room = growth - reply.tokens
+    fit(results, shown := min(room, round(_TOOL_OUTPUT * expected)) if others else room)
     if others:
-        fit(results, shown := min(room, round(TOOL_OUTPUT * expected)))
         fit(others, room - shown)
-    else:
-        fit(results, room)
     return before.then([reply, *results, *others])
 
 
 def _restarted(before: Context, earlier: Span, turn: Turn) -> Context:
-    """The prompt after its history was replaced. The head stays. Where the sender says so, the rest is a summary."""
+    """Size a prompt whose history was replaced. The head stays. Where the sender says so, the rest is a summary."""
     call, size = turn.call, turn.size
     if call.model != earlier.model and not call.compacted:
         return first(turn)
     if Event.ROLLBACK in call.preceded_by:
-        ends = before.strand.bounds[1 : before.length + 1]
-        kept = [item for item, end in zip(before.items, ends, strict=True) if end <= size]
-        head = Context.of(kept, before.sizes[: len(kept)])
+        head = before.only([end <= size for end in before.strand.bounds[1:]])
     else:
-        fixed = [(item, tokens) for item, tokens in zip(before.items, before.sizes, strict=True) if item.part in _HEAD]
-        head = Context.of([item for item, _ in fixed], [tokens for _, tokens in fixed])
+        head = before.only([item.part in HEAD for item in before.items])
     if head.tokens > size:
-        return shrunk(head, size, results_first=False)
+        return head.shrunk(size)
     part: Part = "assistant" if call.compacted else "unexplained"
     return head.then([Item(part, SUMMARY if call.compacted else "", size - head.tokens, turn.number)])
 
@@ -108,21 +93,21 @@ def _reply(earlier: Span, room: int, turn: int) -> Item:
 
 
 def _others(earlier: Turn, turn: Turn) -> list[Item]:
-    """What was added besides the reply and the results. Where there was no result, there must be something."""
-    call = turn.call
-    if call.loaded_tools:
-        return [Item("tools", name, _USER_TOKENS, turn.number) for name in call.loaded_tools]
-    events, part = call.preceded_by, _what_followed(earlier, turn)
-    if Event.USER_MESSAGE in events and not _UNSEEN_CHANGES.intersection(events):
-        part = "user"
-    elif Event.HOSTED_TOOL in events or call.passes > 1 or earlier.call.passes > 1:
-        part = "tool_result"
-    elif _UNSEEN_CHANGES.intersection(events):
-        part = "unexplained"
-    return [Item(part, "", _USER_TOKENS, turn.number)] if part else []
+    """Return what was added besides the reply and the results. Where there was no result, there must be something."""
+    if turn.call.loaded_tools:
+        return [Item("tools", name, _USER_TOKENS, turn.number) for name in turn.call.loaded_tools]
+    return [Item(part, "", _USER_TOKENS, turn.number)] if (part := _what_followed(earlier, turn)) else []
 
 
 def _what_followed(earlier: Turn, turn: Turn) -> Part | None:
+    events = turn.call.preceded_by
+    is_unseen = Event.RESUME in events or Event.RECONFIGURED in events
+    if Event.USER_MESSAGE in events and not is_unseen:
+        return "user"
+    if Event.HOSTED_TOOL in events or turn.call.passes > 1 or earlier.call.passes > 1:
+        return "tool_result"
+    if is_unseen:
+        return "unexplained"
     if earlier.asked_for_tools:
         return None if earlier.call.requested_tools or earlier.steps else "tool_result"
     answered = earlier.call.finish_reason == "stop" or earlier.call.output or earlier.rejection

@@ -1,25 +1,16 @@
-"""The parts of a recorded prompt, from the outlines of its segments."""
+"""Sizes the parts of a recorded prompt, from the outlines of its segments."""
 
 from collections.abc import Mapping
-from itertools import chain
+from itertools import chain, takewhile
 
 from spinwatch.core.segments import ASSISTANT, RESULT, SYSTEM, TOOLS, Outline
 from spinwatch_queries.bill import Part
 from spinwatch_queries.span import Span
-from spinwatch_queries.turns.parts import Context, Item
-from spinwatch_queries.turns.sizes.fitting import (
-    CHARS_PER_TOKEN,
-    DENSEST,
-    FRAMING,
-    PROSE,
-    estimated,
-    fit,
-    scaled,
-    shrunk,
-)
+from spinwatch_queries.turns.parts import CHARS_PER_TOKEN, FRAMING, PROSE, Context, Item, estimated, fit, scaled
 from spinwatch_queries.turns.turn import Turn
 
-_PARTS: dict[str, Part] = {TOOLS: "tools", SYSTEM: "system", RESULT: "user", ASSISTANT: "assistant"}
+_PARTS: dict[str, Part] = {TOOLS: "tools", SYSTEM: "system", ASSISTANT: "assistant"}
+_DENSEST = 4.5  # like PROSE, for a token to each character, as in Chinese
 _SLACK = 30  # tokens that a template may add to any prompt
 
 
@@ -43,22 +34,32 @@ class Outlined:
             return False
         return not turn.held
 
-    def appended(self, before: Context, earlier: Turn, turn: Turn, segments: list[str]) -> Context:
+    def parts(self, turn: Turn, sized: Turn | None) -> Context:
+        """`sized` is the latest turn of its conversation that has a size."""
+        before = sized.parts if sized else None
+        if turn.earlier and sized and before and before.is_outlined and turn.prompt.extends(sized.prompt):
+            parts = self._appended(before, turn.earlier, turn, turn.prompt.after(sized.prompt))
+        else:
+            parts = self._whole(before, turn)
+        parts.is_outlined = True
+        return parts
+
+    def _appended(self, before: Context, earlier: Turn, turn: Turn, segments: list[str]) -> Context:
         """Size a prompt that only gained these segments, which share the growth of the reported input."""
         new = [item for segment in segments for item in self._read(segment, earlier.number, turn.number)]
         _name_results(new, earlier.call)
-        size = turn.size
-        growth = size - before.tokens
-        if growth <= 0 or (new and new[-1].part == "user" and _lost_thinking(before, new, growth)):
+        size, growth = turn.size, turn.size - before.tokens
+        is_short = new and new[-1].part == "user" and growth < 0.8 * estimated(new)
+        if growth <= 0 or (is_short and any(item.thinking for item in before.items)):  # Something older has left.
             for item in new:
                 item.tokens, item.thinking = item.tokens - item.thinking, 0
             fit(new, kept := min(estimated(new), size // 2) if growth else 0)
             if size - kept < before.tokens:
-                return shrunk(before, size - kept, results_first=True).then(new)
+                return before.shrunk(size - kept, results_first=True).then(new)
         _size_growth(new, growth, earlier.call, turn.number)
         return before.then(new)
 
-    def whole(self, before: Context | None, turn: Turn) -> Context:
+    def _whole(self, before: Context | None, turn: Turn) -> Context:
         """Size a first or an edited prompt. What was sized before keeps its size where the total allows."""
         segments, known, size, number = turn.prompt.ids, self._items, turn.size, turn.number
         unseen = [segment for segment in segments if segment not in known]
@@ -77,15 +78,11 @@ class Outlined:
         sizes = [item.tokens for item in items]
         if sum(sizes) != size:
             sizes = scaled(sizes, size)
-        fresh, added = set(new), 0
-        for item, tokens in zip(reversed(items), reversed(sizes), strict=True):
-            if item not in fresh:
-                break
-            added += tokens
-        return Context.of(items, sizes, added)
+        fresh = list(takewhile(set(new).__contains__, reversed(items)))
+        return Context.of(items, sizes, sum(sizes[len(sizes) - len(fresh) :]))
 
     def _read(self, segment: str, asked_turn: int, turn: int) -> list[Item]:
-        """A segment's items, with estimated sizes: one for a reply, and else one for each part."""
+        """Return a segment's items, with estimated sizes: one for a reply, and else one for each part."""
         items = self._items[segment] = []
         part = _PARTS.get(segment[0], "user")
         if (outline := self.outlines.get(segment)) is None:  # the span that described it was lost
@@ -110,19 +107,13 @@ class Outlined:
         return items
 
 
-def _lost_thinking(before: Context, new: list[Item], growth: int) -> bool:
-    return growth < 0.8 * estimated(new) and any(item.thinking for item in before.items)
-
-
 def _hides_a_head(before: Context | None, turn: Turn, expected: int) -> bool:
     """Whether the prompt began with something unrecorded, such as tool definitions that its sender left out."""
     if before and before.length and before.strand.items[0].part == "head":
         return True
-    call, size = turn.call, turn.size
-    has_tools = bool(call.offered_tools or call.requested_tools)
-    if turn.prompt.opens_with(TOOLS) or (call.tools_known and not has_tools):
-        return size > DENSEST * expected + _SLACK
-    return size > (PROSE if has_tools else DENSEST) * expected + _SLACK
+    call = turn.call
+    lacks_tools = (call.offered_tools or call.requested_tools) and not turn.prompt.opens_with(TOOLS)
+    return turn.size > (PROSE if lacks_tools else _DENSEST) * expected + _SLACK
 
 
 def _name_results(new: list[Item], earlier: Span) -> None:
@@ -146,20 +137,20 @@ def _size_growth(new: list[Item], growth: int, earlier: Span, turn: int) -> None
     for item, tokens in visible:
         item.thinking = max(0, item.tokens - tokens)
     room = growth - taken
-    shown = room if may_be_larger or (others and room <= DENSEST * rest + _SLACK) else round(PROSE * rest)
+    shown = room if may_be_larger or (others and room <= _DENSEST * rest + _SLACK) else round(PROSE * rest)
     fit(others, shown)
     if room > shown:
         new.append(Item("unexplained", "", room - shown, turn))
 
 
 def _reply_tokens(said: int, thinking: int, rest: int, growth: int, earlier: Span) -> int:
-    """The reply's share of the growth. Its own call counted it, which holds if it is carried as it was written."""
+    """Return the reply's share of the growth. Its own call's count holds if it is carried as it was written."""
     visible, output = said - thinking, 0 if earlier.usage_partial else earlier.output_tokens or 0
     if not rest:
-        return min(growth, max(round(DENSEST * said), output))
+        return min(growth, max(round(_DENSEST * said), output))
     if thinking:  # it may be summarised, encrypted or left out, so the others' sizes tell more
         return max(min(visible, growth * visible // (visible + rest)), min(max(said, output), growth - rest))
     counted, density = output - (earlier.reasoning_tokens or 0), growth / (said + rest)
-    if 0.7 * said <= counted < growth and (counted <= 1.5 * said or counted <= said * min(DENSEST, 1.2 * density)):
+    if 0.7 * said <= counted < growth and (counted <= 1.5 * said or counted <= said * min(_DENSEST, 1.2 * density)):
         return counted
     return int(said * min(density, 1.5))
