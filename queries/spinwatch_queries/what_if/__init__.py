@@ -8,6 +8,7 @@ A caller that reaches the store through a collector gives `Replays` its own way 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from spinwatch.core.prices import Prices
 from spinwatch.core.segments import digest
@@ -47,7 +48,7 @@ def _empty(tried: Sequence[Changes]) -> dict[Changes, Result]:
 
 
 def _besides_the_runs(agent: Agent, changes: Changes) -> str:
-    """A digest of what else a result depends on."""
+    """Return a digest of what else a result depends on."""
     habits = agent.habits if changes.compact_at or changes.clear_results_at or changes.cap_results else None
     called = sorted(agent.called) if changes.drop_unused_tools else None
     return digest(ascii((agent.program, agent.owns_code, agent.exempt_tools, habits, called)).encode())
@@ -57,7 +58,7 @@ def _besides_the_runs(agent: Agent, changes: Changes) -> str:
 class Replays:
     chosen: Chosen
     replay: Callable[[Agent, list[Group], list[Changes]], list[Result]]
-    progress: Callable[[int, int], object] | None = None  # it is told the runs done, and the runs in all
+    progress: Callable[[int, int], object] | None = None  # It is told the runs done, and the runs in all.
 
     @property
     def agents(self) -> list[Agent]:
@@ -65,10 +66,8 @@ class Replays:
 
     def predict(self, changes: Changes) -> Result:
         changes.check()
-        result = Result(changes=changes)
-        for own in self.each({agent: [changes] for agent in self.agents}).values():
-            result.add(own[changes])
-        return result
+        results = self.each({agent: [changes] for agent in self.agents})
+        return reduce(Result.add, [own[changes] for own in results.values()], Result(changes=changes))
 
     def each(self, tried: Mapping[Agent, Sequence[Changes]]) -> dict[Agent, dict[Changes, Result]]:
         """Read the runs of these agents once, and replay them under each of their sets of changes."""

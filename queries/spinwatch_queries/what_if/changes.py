@@ -1,7 +1,7 @@
 """What to try, and what came of it. The command, the MCP tool and the page all take their options from `Changes`."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -26,93 +26,97 @@ class Option(NamedTuple):
     least: float = 1
 
 
-_COMPACT_AT = Option(
-    "Compact at",
-    "TOKENS",
-    "compact at {:,} tokens".format,
-    risk="A summary loses detail, so the agent may forget an instruction or a decision.",
-    tried=(30_000, 50_000, 67_000, 85_000, 110_000, 150_000, 200_000, 270_000),
-    by_hand="Before a call whose prompt would pass {value:,} tokens, ask the model for a summary, and go on with "
-    '`messages = [{{"role": "user", "content": summary}}]`.',
-)
-_SUMMARY_TOKENS = Option("Size of a summary", "TOKENS", "keep a summary of {:,} tokens".format)
-_CLEAR_RESULTS_AT = Option(
-    "Clear old tool results at",
-    "TOKENS",
-    "clear old tool results at {:,} tokens".format,
-    risk="The agent can no longer see what its older tool calls returned.",
-    tried=(30_000, 50_000, 85_000, 150_000),
-    by_hand="Before a call whose prompt would pass {value:,} tokens, run "
-    '`for result in tool_results[:-{kept}]: result["content"] = "[cleared]"` on the history that you keep.',
-)
-_FIX_CACHE = Option(
-    "Fix the cache",
-    "",
-    "fix the prompt cache".format,
-    risk="The cache is still lost when it expires, the model changes or the history is compacted.",
-    tried=(True,),
-)
-_CACHE_TTL = Option(
-    "Cache lifetime",
-    "5m|1h",
-    lambda lifetime: f"keep the cache for {'an hour' if lifetime == '1h' else '5 minutes'}",
-    risk="Whether it pays depends on the pauses between calls staying as they were.",
-    tried=tuple(LIFETIMES),
-    by_hand='Make each cache marker `{{"type": "ephemeral", "ttl": "{value}"}}`.',
-)
-_CAP_RESULTS = Option(
-    "Cap tool results",
-    "TOKENS",
-    "cap tool results at {:,} tokens".format,
-    risk="The agent may need more calls to get what was cut.",
-    tried=(2000, 4000, 8000),
-    by_hand="Cut each tool's result before it enters the history: `result[:{chars}]`.",
-)
-_DROP_UNUSED_TOOLS = Option(
-    "Drop unused tools",
-    "",
-    "drop the tools that are never called".format,
-    risk="A later task may need a tool that these runs did not.",
-    tried=(True,),
-    by_hand="Take these out of `tools`: {tools}.",
-)
-_MODEL = Option(
-    "Another model",
-    "NAME",
-    "use {}".format,
-    risk="Only the prices change here: another model counts tokens, caches and answers differently.",
-)
-_PATIENCE = Option(
-    "Most repeats with nothing new",
-    "N",
-    lambda repeats: f"stop after {units.count(repeats, 'repeat')} with nothing new",
-    risk="A run that would have found its way out is stopped too.",
-    tried=(SUGGESTED_PATIENCE,),
-    by_hand="Start each run with `spinwatch.run(name, patience={value})`.",
-)
-_MAX_REJECTIONS = Option(
-    "Most rejections",
-    "N",
-    lambda rejections: f"allow {units.count(rejections, 'rejection')}",
-    risk="At the limit, a ready-made check or a guard that asks may_reject() lets the answer go out unchecked; any "
-    "other stops the run.",
-    least=0,
-)
-_MAX_COST = Option("Most cost of a run", "USD", lambda usd: f"stop a run at {units.usd(usd)}", least=1e-6)
+OPTIONS = {
+    "compact_at": Option(
+        "Compact at",
+        "TOKENS",
+        "compact at {:,} tokens".format,
+        risk="A summary loses detail, so the agent may forget an instruction or a decision.",
+        tried=(30_000, 50_000, 67_000, 85_000, 110_000, 150_000, 200_000, 270_000),
+        by_hand="Before a call whose prompt would pass {value:,} tokens, ask the model for a summary, and go on with "
+        '`messages = [{{"role": "user", "content": summary}}]`.',
+    ),
+    "summary_tokens": Option("Size of a summary", "TOKENS", "keep a summary of {:,} tokens".format),
+    "clear_results_at": Option(
+        "Clear old tool results at",
+        "TOKENS",
+        "clear old tool results at {:,} tokens".format,
+        risk="The agent can no longer see what its older tool calls returned.",
+        tried=(30_000, 50_000, 85_000, 150_000),
+        by_hand="Before a call whose prompt would pass {value:,} tokens, run "
+        '`for result in tool_results[:-{kept}]: result["content"] = "[cleared]"` on the history that you keep.',
+    ),
+    "fix_cache": Option(
+        "Fix the cache",
+        "",
+        "fix the prompt cache".format,
+        risk="The cache is still lost when it expires, the model changes or the history is compacted.",
+        tried=(True,),
+    ),
+    "cache_ttl": Option(
+        "Cache lifetime",
+        "5m|1h",
+        lambda lifetime: f"keep the cache for {'an hour' if lifetime == '1h' else '5 minutes'}",
+        risk="Whether it pays depends on the pauses between calls staying as they were.",
+        tried=tuple(LIFETIMES),
+        by_hand='Make each cache marker `{{"type": "ephemeral", "ttl": "{value}"}}`.',
+    ),
+    "cap_results": Option(
+        "Cap tool results",
+        "TOKENS",
+        "cap tool results at {:,} tokens".format,
+        risk="The agent may need more calls to get what was cut.",
+        tried=(2000, 4000, 8000),
+        by_hand="Cut each tool's result before it enters the history: `result[:{chars}]`.",
+    ),
+    "drop_unused_tools": Option(
+        "Drop unused tools",
+        "",
+        "drop the tools that are never called".format,
+        risk="A later task may need a tool that these runs did not.",
+        tried=(True,),
+        by_hand="Take these out of `tools`: {tools}.",
+    ),
+    "model": Option(
+        "Another model",
+        "NAME",
+        "use {}".format,
+        risk="Only the prices change here: another model counts tokens, caches and answers differently.",
+    ),
+    "patience": Option(
+        "Most repeats with nothing new",
+        "N",
+        lambda repeats: f"stop after {units.count(repeats, 'repeat')} with nothing new",
+        risk="A run that would have found its way out is stopped too.",
+        tried=(SUGGESTED_PATIENCE,),
+        by_hand="Start each run with `spinwatch.run(name, patience={value})`.",
+    ),
+    "max_rejections": Option(
+        "Most rejections",
+        "N",
+        lambda rejections: f"allow {units.count(rejections, 'rejection')}",
+        risk="At the limit, a ready-made check or a guard that asks may_reject() lets the answer go out unchecked; any "
+        "other stops the run.",
+        least=0,
+    ),
+    "max_cost": Option("Most cost of a run", "USD", lambda usd: f"stop a run at {units.usd(usd)}", least=1e-6),
+}
 
 
 class Changes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    compact_at: Annotated[int | None, _COMPACT_AT] = None
-    summary_tokens: Annotated[int | None, _SUMMARY_TOKENS] = None
-    clear_results_at: Annotated[int | None, _CLEAR_RESULTS_AT] = None
-    fix_cache: Annotated[bool, _FIX_CACHE] = False
-    cache_ttl: Annotated[str | None, _CACHE_TTL] = None
-    cap_results: Annotated[int | None, _CAP_RESULTS] = None
-    drop_unused_tools: Annotated[bool, _DROP_UNUSED_TOOLS] = False
-    model: Annotated[str | None, _MODEL] = None
-    patience: Annotated[int | None, _PATIENCE] = None
-    max_rejections: Annotated[int | None, _MAX_REJECTIONS] = None
-    max_cost: Annotated[float | None, _MAX_COST] = None
+    """Each field has its entry in `OPTIONS`."""
+
+    compact_at: int | None = None
+    summary_tokens: int | None = None
+    clear_results_at: int | None = None
+    fix_cache: bool = False
+    cache_ttl: str | None = None
+    cap_results: int | None = None
+    drop_unused_tools: bool = False
+    model: str | None = None
+    patience: int | None = None
+    max_rejections: int | None = None
+    max_cost: float | None = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -135,9 +139,6 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 NO_CHANGE = Changes()
-OPTIONS: dict[str, Option] = {
-    name: hint.__metadata__[0] for name, hint in get_type_hints(Changes, include_extras=True).items()
-}
 
 
 def flag(name: str) -> str:
@@ -157,7 +158,7 @@ class Stop(msgspec.Struct):
 
 
 class Result(msgspec.Struct, kw_only=True):
-    """Over some runs. Dollars are None when no call has a price."""
+    """What some runs would come to. Dollars are None when no call has a price."""
 
     changes: Changes
     runs: int = 0
@@ -185,7 +186,7 @@ class Result(msgspec.Struct, kw_only=True):
     fixes: dict[str, int] = {}  # of the re-reads that were cured, each with its tokens
     assumed: list[str] = []  # sentences on the sizes that the figures rest on
 
-    def add(self, other: "Result") -> None:
+    def add(self, other: "Result") -> Self:
         for name in _SUMS:
             if (more := getattr(other, name)) or (more is not None and getattr(self, name) is None):
                 setattr(self, name, (getattr(self, name) or 0) + more)
@@ -200,6 +201,7 @@ class Result(msgspec.Struct, kw_only=True):
         for name in ("lacking", "dropped_tools", "assumed"):
             if (more := getattr(other, name)) and more != getattr(self, name):
                 setattr(self, name, sorted({*getattr(self, name), *more}))
+        return self
 
 
 _SUMS = [name for name in Result.__struct_fields__ if name.startswith(("runs", "saving")) or name.endswith("_usd")]

@@ -24,6 +24,7 @@ BATCH_SPANS, GROUP_SPANS = 100_000, 10_000
 LEAST_KEPT_SPANS = 5000  # fewer are replayed in the time that looking up their results would take
 _LEARNT_RUNS = 12  # of each agent
 _DAY_NS = 24 * 3600 * 10**9
+_UNKNOWN_CALL = Span(run_id="", span_id="", start_ns=0, end_ns=0, kind="llm")  # of an agent that shows no model call
 
 
 class Agent(msgspec.Struct, frozen=True):
@@ -35,6 +36,10 @@ class Agent(msgspec.Struct, frozen=True):
     habits: Habits = Habits()
     version: str = ""  # of its latest run
     exempt_tools: tuple[str, ...] = ()
+
+    @property
+    def profile(self) -> programs.Program:
+        return programs.named(self.program) or programs.Program()
 
 
 class Group(msgspec.Struct):
@@ -66,7 +71,7 @@ class _Listed(msgspec.Struct, array_like=True, gc=False):
 def choose(
     store: Store, scope: ReadScope, settings: AnalysisSettings, most_spans: int | None = None, run_id: str = ""
 ) -> Chosen:
-    """With `most_spans`, only the latest runs, up to about that size."""
+    """With `most_spans`, choose only the latest runs, up to about that size."""
     listed = store.ordered_rows(_Listed, query("runs"), scope.bind(limit=most_spans or 2**32 - 1, run_id=run_id))
     taken = bisect_left(list(accumulate(run.span_count for run in listed)), most_spans) + 1 if most_spans else None
     runs, by_agent = listed[:taken][::-1], defaultdict[str, list[_Listed]](list)
@@ -88,7 +93,7 @@ def choose(
 
 
 def _grouped(runs: list[_Listed]) -> Iterator[list[list[_Listed]]]:
-    """The sessions of these runs, by day and the oldest first. A very long session is cut to fit in memory."""
+    """Group the sessions of these runs by day, the oldest first. A very long session is cut to fit in memory."""
     sessions, sizes = defaultdict[tuple[str, int], list[_Listed]](list), defaultdict[str, int](int)
     for run in runs:
         sessions[run.session, sizes[run.session] // BATCH_SPANS].append(run)
@@ -105,22 +110,20 @@ def _grouped(runs: list[_Listed]) -> Iterator[list[list[_Listed]]]:
 
 @cache
 def _edition() -> str:
-    """A digest of the code that replays, so that no result outlasts a change to it."""
+    """Return a digest of the code that replays, so that no result outlasts a change to it."""
     folders = Path(__file__).parent, Path(__file__).parents[1] / "turns", Path(programs.__file__).parent
     return digest(b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))))
 
 
 def _agents(store: Store, scope: ReadScope, settings: AnalysisSettings, latest: dict[str, str]) -> Iterator[Agent]:
-    """`latest` has each one's latest run."""
+    """`latest` has the id of each agent's latest run."""
     calls = {call.run_id: call for call in store.rows(Span, query("senders"), {"run_ids": list(latest.values())})}
     called, compacted = called_tools(store, scope), defaultdict(list)
     for row in store.rows(dict, query("compacted"), scope.bind(least=LEAST_TOKENS, most=_LEARNT_RUNS)):
         compacted[row["agent"]].append(row["run_id"])
     for name, run_id in latest.items():
-        call = calls.get(run_id)
-        program = call.program if call else programs.OTHER_SENDER
-        maker = model(call.model, call.provider, call.server).maker if call else ""
+        call = calls.get(run_id) or _UNKNOWN_CALL
+        program, maker = call.program, model(call.model, call.provider, call.server).maker
         tools, exempt = frozenset(called.get(name, ())), tuple(settings.for_agent(name).exempt_tools)
         seen = [one for run in read_runs(store, compacted[name], exempt).values() for one in run.record.compactions]
-        version = call.version if call else ""
-        yield Agent(name, program.id, program.owns_code, maker, tools, habits_of(seen), version, exempt)
+        yield Agent(name, program.id, program.owns_code, maker, tools, habits_of(seen), call.version, exempt)

@@ -20,7 +20,7 @@ def can_make(agent: Agent, changes: Changes) -> bool:
     def can(name: str, value: Any) -> bool:
         if agent.owns_code:
             return name != "patience" or agent.program == programs.PYTHON.id
-        if setting := _program(agent).settings.get(name):
+        if setting := agent.profile.settings.get(name):
             return isinstance(value, str) or value >= setting.least
         return name in ("compact_at", "fix_cache")
 
@@ -28,7 +28,7 @@ def can_make(agent: Agent, changes: Changes) -> bool:
 
 
 def settings(agent: Agent, changes: Changes) -> dict[str, int | str]:
-    known, given = _program(agent).settings, changes.given.items()
+    known, given = agent.profile.settings, changes.given.items()
     return {key: value for name, asked in given if name in known for key, value in known[name].entries(asked).items()}
 
 
@@ -37,7 +37,7 @@ def to_make(agent: Agent, result: Result) -> str:
 
 
 def _step(agent: Agent, name: str, value: Any, result: Result) -> str:
-    program = _program(agent)
+    program = agent.profile
     if name == "fix_cache":
         return prose.joined(sorted(result.fixes, key=result.fixes.__getitem__, reverse=True)[:3])
     if setting := program.settings.get(name):
@@ -65,7 +65,3 @@ def _step(agent: Agent, name: str, value: Any, result: Result) -> str:
 
 def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,9}", version)]
-
-
-def _program(agent: Agent) -> programs.Program:
-    return programs.named(agent.program) or programs.Program()

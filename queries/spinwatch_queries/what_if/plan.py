@@ -1,8 +1,10 @@
-"""For each agent, the changes that its user can make and that pay even on the cautious figure.
+"""Finds the changes that each agent's user can make, and that pay even on the cautious figure.
 
 One pass over the runs tries each value of each change alone. Further passes try the best values together, and drop a
 change that adds little to the others.
 """
+
+from functools import reduce
 
 import msgspec
 
@@ -45,12 +47,12 @@ def search(replays: Replays) -> Plan:
     while unsettled := {agent: sets for agent in known if (sets := _settle(picked[agent], known[agent]))}:
         for agent, results in replays.each(unsettled).items():
             known[agent] |= results
-    plans, total = [], Result(changes=NO_CHANGE)
+    plans = []
     for agent, results in known.items():
         alone = [results[changes] for changes in picked[agent]]
         advice = [Advice(agent.name, one, how.to_make(agent, one), how.settings(agent, one.changes)) for one in alone]
         plans.append(AgentPlan(agent, advice, results[_together(picked[agent])]))
-        total.add(plans[-1].together)
+    total = reduce(Result.add, [plan.together for plan in plans], Result(changes=NO_CHANGE))
     return Plan(sorted(plans, key=lambda plan: worth(plan.together), reverse=True), total)
 
 
@@ -88,7 +90,7 @@ def _together(picked: list[Changes]) -> Changes:
 
 
 def worth(result: Result) -> float:
-    """The cautious saving in dollars. Where nothing was paid, a minute counts as $0.10, a million tokens as $1."""
+    """Return the cautious saving. Where nothing was paid, a minute counts as $0.10, and a million tokens as $1."""
     if result.cost_usd:
         return result.saving_low_usd or 0.0
     return result.saving_low_seconds / 600 + result.saving_low_tokens / 1e6

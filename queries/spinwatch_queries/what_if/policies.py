@@ -7,8 +7,8 @@ session as it is. Model prices and brakes change no request, so `replay` applies
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate
 
-from spinwatch.core.vendors import programs
 from spinwatch_queries.bill import is_unused
 from spinwatch_queries.turns import cache
 from spinwatch_queries.turns.cache import ExtraCall, Policy, Request, Use
@@ -30,8 +30,9 @@ class Session:
     """The runs that are replayed together."""
 
     def __init__(self, runs: Sequence[StoredRun], agent: Agent) -> None:
-        self.runs, self.agent, self.program = runs, agent, programs.named(agent.program) or programs.Program()
+        self.runs, self.agent = runs, agent
         self.turns = joined(run.record.rows for run in runs)
+        self.firsts = list(accumulate([len(run.record.rows) for run in runs[:-1]], initial=0))  # each run's first turn
         self.as_sent = cache.simulate(self.turns, [], [])
         self.largest_prompt = max([was.tokens for was in self.turns])
         # Of the replay under way
@@ -49,12 +50,9 @@ class Session:
 
     @cached_property
     def rereads(self) -> dict[Recorded, Reread]:
-        """By the turn that paid."""
-        found, first = dict[Recorded, Reread](), 0
-        for run in self.runs:
-            found |= {self.turns[first + reread.last_turn - 1]: reread for reread in run.rereads}
-            first += len(run.record.rows)
-        return found
+        """The re-read findings, by the turn that paid."""
+        pairs = zip(self.runs, self.firsts, strict=True)
+        return {self.turns[first + one.last_turn - 1]: one for run, first in pairs for one in run.rereads}
 
     @cached_property
     def cured(self) -> dict[Recorded, Reread]:
@@ -165,9 +163,10 @@ def _clear_results(changes: Changes, session: Session) -> Acting:
 
 def _compact(changes: Changes, session: Session) -> Acting:
     limit = changes.compact_at or session.largest_prompt
-    summary = changes.summary_tokens or session.agent.habits.summary_tokens
+    habits = session.agent.habits
+    summary = changes.summary_tokens or habits.summary_tokens
     # A size that was named, or learnt from the agent's own compactions, stands for all that is left.
-    keeps_latest = session.program.keeps_latest and not (changes.summary_tokens or session.agent.habits.compactions)
+    keeps_latest = session.agent.profile.keeps_latest and not (changes.summary_tokens or habits.compactions)
 
     def policy(request: Request) -> None:
         if (before := request.head + request.results + request.talk) <= limit:
@@ -184,7 +183,7 @@ def _compact(changes: Changes, session: Session) -> Acting:
             removed = before - request.size
             session.rewrite(request, request.head)
             if session.is_cautious and request.intact and not is_outlined:
-                request.intact *= session.agent.habits.head_cached  # such a head is the whole of the first prompt
+                request.intact *= habits.head_cached  # such a head is the whole of the first prompt
             session.fetch_again(request, removed)
 
     return policy, _first([was.tokens > limit for was in session.turns]) if limit < session.largest_prompt else None

@@ -1,6 +1,7 @@
-"""A session's runs under a change, priced: once with the same steps, and once with what the agent would fetch again."""
+"""Prices a session under a change: once with the same steps, and once with what the agent would fetch again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from math import inf
 
 import msgspec
@@ -21,6 +22,8 @@ from spinwatch_queries.what_if.choice import Agent
 from spinwatch_queries.what_if.policies import POLICIES, Session
 from spinwatch_queries.what_if.stored import StoredRun
 
+_Changed = dict[int, Request]  # the requests of a run that differ from the record, by the index of their turn
+
 
 class _Price(msgspec.Struct, gc=False):
     """What a call costs as its input changes."""
@@ -35,7 +38,7 @@ class _Price(msgspec.Struct, gc=False):
             self.plain_to = self.tariff.long_context[0][0] if self.tariff.long_context else inf
 
     def listed(self, use: Use, output: int | None = None) -> float:
-        """The list price with this input. With an `output`, that of another call beside it."""
+        """Return the list price with this input. With an `output`, return that of another call beside it."""
         was, tariff = self.was, self.tariff
         unusual, reasoning = (was.unusual, was.reasoning) if output is None else (None, 0)
         output = was.output if output is None else output
@@ -59,74 +62,55 @@ class _Price(msgspec.Struct, gc=False):
         return (usd + (output - reasoning) * answer + reasoning * thought) / MILLION + tariff.per_request
 
 
-class Replay:
+class Replay(Session):
     def __init__(self, runs: Sequence[StoredRun], prices: Prices, agent: Agent) -> None:
-        self._session, self._price_list = Session(runs, agent), prices
+        super().__init__(runs, agent)
+        self._price_list = prices
         self._costs = [[row.cost_usd for row in run.record.rows] for run in runs]
         self._totals = list(map(total, self._costs))
-        self._prices: dict[str | None, dict[Recorded, _Price]] = {}  # by the model that is swapped in
+        self._prices: dict[str | None, dict[Recorded, _Price | None]] = {}  # by the model that is swapped in
         self._refetch_usd = 0.0  # what the calls that fetch again have cost in the replay under way
 
     def under(self, changes: Changes) -> Result:
-        session, (result, has_cut) = self._session, self._replay(changes, is_cautious=False)
-        self._refetch_usd = 0.0
-        cautious = self._replay(changes, is_cautious=True)[0] if has_cut else result
+        result = cautious = self._replay(changes, is_cautious=False)
+        if self.has_cut:
+            cautious, result.assumed = self._replay(changes, is_cautious=True), [_assumed(changes, self.agent)]
         # Fetching again moves the later compactions, which by luck can come out cheaper, but its calls are paid for.
         more = max((cautious.would_cost_usd or 0) - (result.would_cost_usd or 0), self._refetch_usd)
         result.would_cost_high_usd = None if result.would_cost_usd is None else result.would_cost_usd + more
         result.saving_low_usd = None if result.saving_usd is None else result.saving_usd - more
         result.saving_low_tokens = min(result.saving_tokens, cautious.saving_tokens)
         result.saving_low_seconds = min(result.saving_seconds, cautious.saving_seconds)
-        result.assumed = [_assumed(changes, session.agent)] if has_cut else []
-        result.dropped_tools = sorted(session.unused_tools) if changes.drop_unused_tools else []
-        for row, finding in session.rereads.items() if changes.fix_cache else ():
+        result.dropped_tools = sorted(self.unused_tools) if changes.drop_unused_tools else []
+        for row, finding in self.rereads.items() if changes.fix_cache else ():
             result.beyond_control_usd += finding.beyond_control * (finding.wasted_usd or 0)
             result.unknown_cause_usd += (finding.cause == "unknown") * (finding.wasted_usd or 0)
-            if row in session.cured and finding.cause != "expired":
+            if row in self.cured and finding.cause != "expired":
                 result.fixes[finding.fix] = result.fixes.get(finding.fix, 0) + (finding.wasted_tokens or 0)
         return result
 
-    def _replay(self, changes: Changes, is_cautious: bool) -> tuple[Result, bool]:
-        """Also says whether something was taken out of a history."""
-        session = self._session
-        session.is_cautious, session.has_cut = is_cautious, False
-        made = [make(changes, session) for name, make in POLICIES.items() if getattr(changes, name)]
+    def _replay(self, changes: Changes, is_cautious: bool) -> Result:
+        self.is_cautious, self.has_cut, self._refetch_usd = is_cautious, False, 0.0
+        made = [make(changes, self) for name, make in POLICIES.items() if getattr(changes, name)]
         acting = [(policy, start) for policy, start in made if start is not None]
-        start = min([start for _, start in acting], default=len(session.turns))
-        sent = cache.simulate(session.turns, [policy for policy, _ in acting], session.as_sent[:start])
-        results, first = [], 0
-        for run, costs, cost in zip(session.runs, self._costs, self._totals, strict=True):
-            skipped = max(0, start - first)
-            own = sent[first + skipped : first + len(costs)]
-            results.append(self._run_under(run, changes, costs, cost, enumerate(own, skipped)))
-            first += len(costs)
-        for other in results[1:]:
-            results[0].add(other)
-        return results[0], session.has_cut
+        start = min([start for _, start in acting], default=len(self.turns))
+        sent = cache.simulate(self.turns, [policy for policy, _ in acting], self.as_sent[:start])
+        results = []
+        for run, first, before, cost in zip(self.runs, self.firsts, self._costs, self._totals, strict=True):
+            own = enumerate(sent[max(start, first) : first + len(before)], max(0, start - first))
+            changed = {at: request for at, request in own if request.extra_calls or request.use != request.was.use}
+            results.append(self._run_under(run, changes, changed, before, cost))
+        return reduce(Result.add, results)
 
     def _run_under(
-        self,
-        run: StoredRun,
-        changes: Changes,
-        before: list[float | None],
-        cost: float | None,
-        sent: Iterator[tuple[int, Request]],
+        self, run: StoredRun, changes: Changes, changed: _Changed, before: list[float | None], cost: float | None
     ) -> Result:
-        """`sent` gives the requests that may have changed, each with its turn's index."""
+        """`before` has the recorded cost of each call, and `cost` is their sum."""
         rows, model = run.record.rows, changes.model
         result = Result(changes=changes, runs=1, cost_usd=cost, lacking=self._lacking(run, changes, cost))
         result.cost_is_lower_bound, result.cost_is_estimate = run.cost_is_lower_bound, run.cost_is_estimate
         result.runs_unjudged = int(bool(result.lacking))
-        changed = {at: request for at, request in sent if request.extra_calls or request.use != request.was.use}
-        costs, prices = before.copy(), self._prices.setdefault(model, {})
-        for at, row in enumerate(rows) if model else ():
-            if at not in changed and not row.terms.keeps_model:
-                costs[at] = self._price(row, model).listed(row.use)
-        for at, request in changed.items():
-            if (price := prices.get(request.was)) and not request.extra_calls:  # as most are
-                costs[at] = price.scale * price.listed(request.use)
-            else:
-                costs[at] = self._cost(request, model)
+        costs = self._priced(rows, changed, model, before.copy())
         stop = braking.first_refused(run.record, changes, costs) if changes.has_brake else None
         made, tokens = stop[0] if stop else len(costs), 0
         for at, request in changed.items():
@@ -137,16 +121,15 @@ class Replay:
                     result.saving_seconds -= _more_seconds(request) if was.terms.is_timed and not model else 0.0
                 else:
                     tokens += was.use.prompt - was.use.read - now.prompt + now.read
-        result.saving_tokens = tokens
         if stop:
             for row in rows[made:]:
-                result.saving_tokens += row.use.prompt - row.use.read + row.output
+                tokens += row.use.prompt - row.use.read + row.output
                 result.saving_seconds += max(row.seconds, 0.0) if row.terms.is_timed else 0.0
             costs[made:] = [cost and 0.0 for cost in costs[made:]]
             ending, saving = run.record.ending, total(before[made:])
             result.runs_stopped, result.stopped_endings = 1, {ending: 1}
             result.stopped = [Stop(run.run_id, run.agent, stop[1], made + 1, len(costs), saving, ending)]
-        result.runs_changed = int(bool(stop or changed) or costs != before)
+        result.saving_tokens, result.runs_changed = tokens, int(bool(stop or changed) or costs != before)
         result.would_cost_usd = total(costs) if result.runs_changed else cost
         result.saving_usd = cost and 0.0
         if cost is not None and result.runs_changed:
@@ -162,44 +145,49 @@ class Replay:
             TOKEN_COUNTS: changes.compact_at or changes.clear_results_at or changes.cap_results or changes.model,
         }
         lacking = [what for what in run.record.lacking if needs[what]]
-        if changes.drop_unused_tools and run.record.may_have_tools and self._session.hides_tools:
+        if changes.drop_unused_tools and run.record.may_have_tools and self.hides_tools:
             lacking.append("the tool definitions")
         if changes.max_cost is not None and not changes.model and cost is None:
             lacking.append("a price")
         return lacking
 
-    def _cost(self, request: Request, model: str | None) -> float | None:
-        was, cost = request.was, request.was.cost_usd
-        model = None if was.terms.keeps_model else model
-        if not (model or cost):
-            return cost
-        if cost and was.terms.is_hourly and not model:
-            return cost + (was.seconds and cost * _more_seconds(request) / was.seconds)
-        price = self._price(was, model)
-        listed = price.listed(request.use)
-        for extra in request.extra_calls:
-            usd = extra.times * price.listed(extra.use, extra.output)
-            listed, self._refetch_usd = listed + usd, self._refetch_usd + price.scale * usd * extra.refetches
-        return price.scale * listed if listed or model else cost
+    def _priced(
+        self, rows: list[Recorded], changed: _Changed, model: str | None, costs: list[float | None]
+    ) -> list[float | None]:
+        """Change the recorded costs of a run's calls to what they would be."""
+        for at, row in enumerate(rows) if model else ():
+            if at not in changed and not row.terms.keeps_model and (price := self._price(row, model)):
+                costs[at] = price.listed(row.use)
+        prices = self._prices.setdefault(model, {})
+        for at, request in changed.items():
+            was = request.was
+            if price := prices.get(was) or prices.setdefault(was, self._price(was, model)):
+                listed = price.listed(request.use)
+                for extra in request.extra_calls:
+                    listed += (usd := extra.times * price.listed(extra.use, extra.output))
+                    self._refetch_usd += price.scale * usd * extra.refetches
+                costs[at] = price.scale * listed
+            elif was.cost_usd and was.terms.is_hourly and was.seconds:
+                costs[at] = was.cost_usd + was.cost_usd * _more_seconds(request) / was.seconds
+        return costs
 
-    def _price(self, was: Recorded, model: str | None) -> _Price:
-        known = self._prices.setdefault(model, {})
-        if (price := known.get(was)) is None:
-            price = _Price(was, self._tariff_for(model, was) if model else was.terms.tariff)
-            if model or (listed := price.listed(was.use)):
-                price.scale, known[was] = 1.0 if model else (was.cost_usd or 0) / listed, price
-        return price
-
-    def _tariff_for(self, model: str, was: Recorded) -> Tariff:
+    def _price(self, was: Recorded, model: str | None) -> _Price | None:
+        """Return None if the call is not paid for by the token."""
+        if not model or was.terms.keeps_model:
+            price = _Price(was, was.terms.tariff) if was.cost_usd and not was.terms.is_hourly else None
+            if not (price and (listed := price.listed(was.use))):
+                return None
+            price.scale = (was.cost_usd or 0) / listed
+            return price
         for seller in (was.terms.provider, ""):
             _, tariff = self._price_list.tariff(seller, "", model, was.terms.service_tier, was.start_ns)
             if isinstance(tariff, Tariff):
-                return tariff
+                return _Price(was, tariff)
         raise UserError(f"No price by the token is known for {model!r}. Add one under [[prices]] in spinwatch.toml.")
 
 
 def _more_tokens(request: Request) -> tuple[float, float]:
-    """How many more tokens than recorded the model would have read anew, and written."""
+    """Return how many more tokens than recorded the model would have read anew, and written."""
     was, now = request.was.use, request.use
     read, written = float(now.prompt - now.read - was.prompt + was.read), 0.0
     for extra in request.extra_calls:
@@ -208,7 +196,7 @@ def _more_tokens(request: Request) -> tuple[float, float]:
 
 
 def _more_seconds(request: Request) -> float:
-    """At the pace at which the recorded call read and wrote."""
+    """Return how much longer it would have taken, at the pace at which the recorded call read and wrote."""
     was, (read, written) = request.was, _more_tokens(request)
     if (reading := was.reading_seconds) is None or was.use.prompt == was.use.read:
         return 0.0

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from string import Template
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +19,7 @@ from spinwatch_queries.what_if.changes import Changes, Result
 
 
 class Reread(msgspec.Struct, array_like=True, gc=False):
-    """What a replay needs of such a finding."""
+    """What a replay needs of a `cache_reread` finding."""
 
     last_turn: int  # the one that paid
     cause: str
@@ -55,29 +54,23 @@ def read_runs(
     return {row.run_id: replace(row, record=record) for row in rows if (record := records[row.run_id])}
 
 
-class Kept(msgspec.Struct):
-    """What some sessions came to under one set of changes: a row of `replays`."""
-
-    run_id: str  # their first run, so that a newer result replaces this one
-    changes: str
-    stamp: str
-    result: str
-
-
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
 
 
 def read_kept(store: Store, stamps: list[str], tried: list[Changes]) -> dict[tuple[str, Changes], Result]:
-    """By stamp and changes."""
+    """Return the kept results by their stamp and their changes."""
     text = "SELECT * FROM replays WHERE stamp IN {stamps:Array(String)} AND changes IN {tried:Array(String)}"
     named = {_encode(changes).decode(): changes for changes in tried}
-    rows = store.rows(Kept, text, {"stamps": stamps, "tried": list(named)}) if stamps else []
-    return {(row.stamp, named[row.changes]): _decode(row.result) for row in rows}
+    rows = store.rows(dict, text, {"stamps": stamps, "tried": list(named)}) if stamps else []
+    return {(row["stamp"], named[row["changes"]]): _decode(row["result"]) for row in rows}
 
 
 def keep(store: Store, results: list[tuple[str, str, Result]], run_ids: Collection[str]) -> None:
-    """Each result comes with its first run and its stamp. `run_ids` are all the runs that went into them."""
-    rows = [Kept(first, _encode(one.changes).decode(), stamp, _encode(one).decode()) for first, stamp, one in results]
+    """Each result comes with its first run, by which a newer one replaces it, and with its stamp."""
+    rows = [
+        {"run_id": first, "changes": _encode(one.changes).decode(), "stamp": stamp, "result": _encode(one).decode()}
+        for first, stamp, one in results
+    ]
     with suppress(StoreUnavailable):  # A full disk only makes the next plan slower.
         store.insert("replays", rows)
         if rows and deleting.deleted_among(store, run_ids):  # while they were being replayed
@@ -85,4 +78,4 @@ def keep(store: Store, results: list[tuple[str, str, Result]], run_ids: Collecti
 
 
 def query(name: str) -> str:
-    return Template(sql_files.load(__package__, name)).substitute(scope=SCOPE)
+    return sql_files.load(__package__, name).replace("$scope", SCOPE)
