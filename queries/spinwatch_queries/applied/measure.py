@@ -1,4 +1,4 @@
-"""What later sessions would have cost at the earlier ones' rates, although their work differs.
+"""Works out what later sessions would have cost at the earlier ones' rates, although their work differs.
 
 A call's cost has two parts. Its own is the price of its new input and its reply, which the task decides. The rest is
 overhead: the history that it carries, what it reads again, and summaries. That depends on the settings, the model and
@@ -22,6 +22,7 @@ from spinwatch_queries.turns.turn import Turn
 
 _FIRST_DEPTH, _DEPTH_STEP = 20_000, 1.1  # the bands start 2,000 tokens wide, and widen
 _OPENING = -10  # the band of a conversation's first call, which may have to write the system prompt
+_SUMMARY_TOKENS = Habits().summary_tokens
 _RESAMPLES = 400
 
 Stratum = tuple[str, int]  # a model, and a band of depth
@@ -66,47 +67,42 @@ def linked(runs: Sequence[RecordedRun], prices: Prices) -> list[Linked]:
 def work_of(links: list[Linked], result_cap: int | None) -> Work:
     """The part of a result beyond `result_cap` counts as overhead, so that both sides measure their work alike."""
     work, depths = Work(), dict[Linked | None, int]()
-    summaries = {was.earlier for was in links if was.earlier and _is_summary(was.earlier, was)}
+    summaries = {was.earlier for was in links if was.earlier and _wrote_summary(was.earlier, was)}
     for was in links:
-        call, earlier, is_cut = was.turn.call, was.earlier, was.turn.compacted
+        call, usd, cut = was.turn.call, was.turn.call.cost_usd, was.earlier if was.turn.compacted else None
         # A summary hides what its step took in. The call before it read that, or else a step of about its size.
-        step = earlier.row if earlier and is_cut else was.row
+        step = (cut or was).row
         new = step.new_talk + sum([min(size, result_cap or size) for size in step.new_results])
-        new = 0 if was in summaries else new
-        depths[was] = (depth := depths.get(earlier, 0)) + new
-        if not call.cost_usd or was in summaries:
+        depths[was] = (depth := depths.get(was.earlier, 0)) + new * (was not in summaries)
+        if not usd or was in summaries:
             continue
-        tariff, usd, output = was.row.terms.tariff, call.cost_usd, call.output_tokens or 0
-        if earlier and is_cut:
+        if cut:
             work.compactions += 1
-            usd += (earlier.turn.call.cost_usd or 0) if earlier in summaries else _unlogged_usd(earlier, was)
-        usage = Usage(input_tokens=new, cache_write_tokens=new * was.row.terms.rules.strict, output_tokens=output)
-        own = tariff.charge(usage).usd or 0
-        band = round(math.log(1 + depth / _FIRST_DEPTH, _DEPTH_STEP)) if earlier else _OPENING
+            usd += (cut.turn.call.cost_usd or 0) if cut in summaries else _unlogged_usd(cut, was)
+        terms = was.row.terms
+        own = Usage(input_tokens=new, cache_write_tokens=new * terms.rules.strict, output_tokens=was.row.output)
+        band = round(math.log(1 + depth / _FIRST_DEPTH, _DEPTH_STEP)) if was.earlier else _OPENING
         calls = work.strata[call.model, band]
-        calls.count, calls.usd, calls.overhead_usd = calls.count + 1, calls.usd + usd, calls.overhead_usd + usd - own
+        calls.count, calls.usd = calls.count + 1, calls.usd + usd
+        calls.overhead_usd = calls.overhead_usd + usd - (terms.tariff.charge(own).usd or 0)
         work.new_tokens += new
     return work
 
 
-def _summary_tokens(compacted: Linked) -> int:
-    return min(compacted.row.talk, Habits().summary_tokens)
-
-
-def _is_summary(was: Linked, following: Linked) -> bool:
-    is_long = 2 * (was.turn.call.output_tokens or 0) >= _summary_tokens(following)
+def _wrote_summary(was: Linked, following: Linked) -> bool:
+    is_long = 2 * was.row.output >= min(following.row.talk, _SUMMARY_TOKENS)
     return following.turn.compacted and is_long and not was.turn.asked_for_tools
 
 
 def _unlogged_usd(earlier: Linked, compacted: Linked) -> float:
     """Most transcripts leave out the call that wrote a summary."""
-    size, output = earlier.turn.size, _summary_tokens(compacted)
+    size, output = earlier.turn.size, min(compacted.row.talk, _SUMMARY_TOKENS)
     usage = Usage(input_tokens=size, cache_read_tokens=size * bool(earlier.row.use.read), output_tokens=output)
     return earlier.row.terms.tariff.charge(usage).usd or 0
 
 
 def costs(before: Sequence[Work], after: Sequence[Work]) -> tuple[float, float]:
-    """What the later calls cost, and what they would have. Those with no earlier call to match are in neither."""
+    """Return what the later calls cost, and what they would have. Those that match no earlier call are in neither."""
     counts, overheads = defaultdict[Stratum, int](int), defaultdict[Stratum, float](float)
     for work in before:
         for stratum, calls in work.strata.items():
@@ -123,7 +119,7 @@ def costs(before: Sequence[Work], after: Sequence[Work]) -> tuple[float, float]:
 
 
 def saved_share(before: Sequence[Work], after: Sequence[Work]) -> tuple[float, float]:
-    """A 95% interval, from drawing the sessions of each side again and again."""
+    """Return a 95% interval, from drawing the sessions of each side again and again."""
     dice = random.Random(0)
     drawn = (costs(*(dice.choices(side, k=len(side)) for side in (before, after))) for _ in range(_RESAMPLES))
     cuts = quantiles([1 - cost / would_cost if would_cost > 0 else 0 for cost, would_cost in drawn], n=40)

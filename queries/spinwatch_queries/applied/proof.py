@@ -1,9 +1,8 @@
 """Whether a change took effect, and what it really saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from string import Template
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,10 +10,11 @@ from spinwatch.core.prices import Prices
 from spinwatch_queries import sql_files, units
 from spinwatch_queries.applied import Applied
 from spinwatch_queries.applied.measure import Linked, Work, costs, linked, saved_share, work_of
-from spinwatch_queries.reads import scope as scopes
+from spinwatch_queries.reads.scope import SCOPE, ReadScope
 from spinwatch_queries.run.loader import load_runs
+from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.store import Store
-from spinwatch_queries.turns.compactions import Compaction, compactions_in, habits_of
+from spinwatch_queries.turns.compactions import compactions_in, habits_of
 from spinwatch_queries.what_if import words
 from spinwatch_queries.what_if.changes import NO_CHANGE, Changes
 
@@ -27,18 +27,16 @@ _SUBJECTS = {  # the changes that show in a record
     "cache_ttl": "The cache's lifetime",
 }
 
-Verdict = Literal["too_early", "unlike", "no_effect", "unclear", "saved", "dearer"]
-
 
 class Effect(msgspec.Struct):
-    """Of the later sessions, how many showed that a change was in force, and how many that it was not."""
+    """Counts the later sessions that showed a change to be in force, and those that showed it not to be."""
 
-    kept: int = 0
-    broken: int = 0
+    kept: int
+    broken: int
 
 
 class Proof(msgspec.Struct, kw_only=True):
-    verdict: Verdict = "too_early"
+    verdict: Literal["too_early", "unlike", "no_effect", "unclear", "saved", "dearer"] = "too_early"
     sessions_before: int  # those with a price
     sessions_after: int
     effects: dict[str, Effect]  # by the name of a change, for those that show in a record
@@ -61,7 +59,7 @@ def of_each(store: Store, prices: Prices, made: Sequence[Applied]) -> list[tuple
     """The latest comes first. Each is judged on the sessions up to its agent's next change."""
     found, until = [], dict[str, int]()
     for entry in reversed([entry for entry in made if entry.changes != NO_CHANGE]):
-        scope, end_ns = scopes.ReadScope(agent=entry.agent), until.get(entry.agent, NEVER)
+        scope, end_ns = ReadScope(agent=entry.agent), until.get(entry.agent, NEVER)
         proof = prove(store, prices, scope, entry.applied_ns, entry.changes, end_ns)
         if end_ns == NEVER or proof.verdict != "too_early":  # or else it will never be known
             found.append((entry, proof))
@@ -70,37 +68,39 @@ def of_each(store: Store, prices: Prices, made: Sequence[Applied]) -> list[tuple
 
 
 def prove(
-    store: Store,
-    prices: Prices,
-    scope: scopes.ReadScope,
-    at_ns: int,
-    changes: Changes = NO_CHANGE,
-    until_ns: int = NEVER,
+    store: Store, prices: Prices, scope: ReadScope, at_ns: int, changes: Changes = NO_CHANGE, until_ns: int = NEVER
 ) -> Proof:
-    text = Template(sql_files.load(__package__, "sessions")).substitute(scope=scopes.SCOPE)
+    text = sql_files.load(__package__, "sessions").replace("$scope", SCOPE)
     listed = store.rows(_Session, text, scope.bind(at_ns=at_ns, until_ns=until_ns, most=MOST_SESSIONS))
-    before, after, seen, effects = list[Work](), list[Work](), list[Compaction](), dict[str, Effect]()
-    for side in (before, after):
-        sessions = [session for session in listed if session.is_after == (side is after)]
-        fitting = sum(spans <= MOST_SPANS for spans in accumulate(session.spans for session in sessions))
-        sessions = sessions[: max(fitting, 2 * LEAST_SESSIONS)]
-        loaded = load_runs(store, [run_id for session in sessions for run_id in session.run_ids]) if sessions else {}
-        for session in sessions:
-            runs = sorted(filter(None, map(loaded.get, session.run_ids)), key=lambda run: run.start_ns)
-            links = linked(runs, prices)
-            if (work := work_of(links, changes.cap_results)).strata:
-                side.append(work)
-            if side is after:
-                seen += [compaction for run in runs for compaction in compactions_in(run)]
-                _count_signs(effects, changes, links)
+    earlier, later = (_latest([one for one in listed if one.is_after == side]) for side in (False, True))
+    before = _priced([linked(runs, prices) for runs in _loaded(store, earlier)], changes)
+    sessions = _loaded(store, later)
+    links = [linked(runs, prices) for runs in sessions]
+    after, given = _priced(links, changes), changes.given.items()
+    effects = {name: _effect(name, value, links) for name, value in given if name in _SUBJECTS and links}
     proof = Proof(sessions_before=len(before), sessions_after=len(after), effects=effects)
-    proof.cost_is_lower_bound = any(session.is_lower_bound for session in sessions)  # The loop ends on the later ones.
-    proof.cost_is_estimate = any(session.is_estimate for session in sessions)
+    proof.cost_is_lower_bound = any(session.is_lower_bound for session in later)
+    proof.cost_is_estimate = any(session.is_estimate for session in later)
     if effects and all(effect.broken > effect.kept for effect in effects.values()):
         proof.verdict = "no_effect"
     elif min(len(before), len(after)) >= LEAST_SESSIONS:
+        seen = [compaction for runs in sessions for run in runs for compaction in compactions_in(run)]
         _judge(proof, before, after, habits_of(seen).refetched_tokens)
     return proof
+
+
+def _latest(sessions: list[_Session]) -> list[_Session]:
+    fitting = sum(spans <= MOST_SPANS for spans in accumulate(session.spans for session in sessions))
+    return sessions[: max(fitting, 2 * LEAST_SESSIONS)]
+
+
+def _loaded(store: Store, sessions: list[_Session]) -> list[list[RecordedRun]]:
+    runs = load_runs(store, [run_id for session in sessions for run_id in session.run_ids]) if sessions else {}
+    return [sorted(filter(None, map(runs.get, one.run_ids)), key=lambda run: run.start_ns) for one in sessions]
+
+
+def _priced(sessions: list[list[Linked]], changes: Changes) -> list[Work]:
+    return [work for links in sessions if (work := work_of(links, changes.cap_results)).strata]
 
 
 def _judge(proof: Proof, before: Sequence[Work], after: Sequence[Work], refetched_tokens: int) -> None:
@@ -119,28 +119,26 @@ def _judge(proof: Proof, before: Sequence[Work], after: Sequence[Work], refetche
     proof.verdict = "unclear" if is_idle else "saved" if low >= 0.01 else "dearer" if high <= -0.01 else "unclear"
 
 
-def _count_signs(effects: dict[str, Effect], changes: Changes, links: list[Linked]) -> None:
-    for name in changes.given.keys() & _SUBJECTS.keys():
-        effect, only = effects.setdefault(name, Effect()), Changes(**{name: changes.given[name]})
-        signs = {sign for link in links for sign in _signs(only, link)}
-        effect.kept, effect.broken = effect.kept + (signs == {True}), effect.broken + (False in signs)
+def _effect(name: str, value: Any, sessions: list[list[Linked]]) -> Effect:
+    signs = [{_sign(name, value, link) for link in links} - {None} for links in sessions]
+    return Effect(signs.count({True}), sum(False in own for own in signs))
 
 
-def _signs(changes: Changes, link: Linked) -> Iterator[bool]:
-    """True where a turn shows a change at work, and False where it shows that the change is not in force.
+def _sign(name: str, value: Any, link: Linked) -> bool | None:
+    """Say whether a turn shows a change to be in force, or return None if it shows nothing.
 
     The margins are there because a program counts tokens in its own way, and may pass its limit once before it acts.
     """
-    was, earlier = link.row, link.earlier
-    if (limit := changes.compact_at or changes.clear_results_at) and earlier:
-        is_cleared = was.results < earlier.row.results + sum(was.new_results) / 2
-        is_cut = link.turn.compacted if changes.compact_at else is_cleared
-        if earlier.turn.size > (0.6 if is_cut else 1.15) * limit:
-            yield is_cut
-    if (cap := changes.cap_results) and was.new_results and max(was.new_results) > 0.75 * cap:
-        yield max(was.new_results) < 1.75 * cap
-    if changes.cache_ttl and was.use.written and was.terms.rules.strict:
-        yield bool(was.use.long) == (changes.cache_ttl == "1h")
+    was, earlier, largest = link.row, link.earlier, max(link.row.new_results, default=0)
+    if name == "cap_results":
+        return largest < 1.75 * value if largest > 0.75 * value else None
+    if name == "cache_ttl":
+        return bool(was.use.long) == (value == "1h") if was.use.written and was.terms.rules.strict else None
+    if not earlier:
+        return None
+    is_cleared = was.results < earlier.row.results + sum(was.new_results) / 2
+    is_cut = link.turn.compacted if name == "compact_at" else is_cleared
+    return is_cut if earlier.turn.size > (0.6 if is_cut else 1.15) * value else None
 
 
 def percent(shares: tuple[float, float]) -> str:
@@ -148,7 +146,7 @@ def percent(shares: tuple[float, float]) -> str:
 
 
 def said(proof: Proof, predicted: tuple[float, float] | None = None) -> list[str]:
-    """The verdict, and then what it rests on."""
+    """Return the verdict, and then what it rests on."""
     before, after = units.count(proof.sessions_before, "session"), units.count(proof.sessions_after, "session")
     low, high = proof.saved_share or (0, 0)
     verdicts = {

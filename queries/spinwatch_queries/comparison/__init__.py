@@ -41,54 +41,37 @@ class Comparison:
         self._takes_any_rise = same_tasks and min(len(before.runs), len(after.runs)) <= FEW_RUNS
         self.outcomes = [one for one in problems.of_outcomes(before, after) if one.before.runs or one.after.runs]
         self.findings = problems.of_findings(before, after)
-        self._of_outcomes = [_outcome_rise(one) for one in self.outcomes if _rose(one)]
-        self._of_cost = list(self._cost_rises())
-        rises = [*self._of_outcomes, *self._of_cost, *(_finding_rise(one) for one in self.findings if _rose(one))]
-        self.worse = [rise for rise in rises if rise.counts]  # these fail the gate
+        self._problems = self.outcomes + self.findings
+        of_outcomes = [_outcome_rise(one) for one in self.outcomes if one.is_worse or one.rise > 0]
+        of_findings = [_finding_rise(one) for one in self.findings if one.is_worse or one.rise > 0]
+        self._of_cost = self._cost_rise()
+        rises = list(filter(None, [*of_outcomes, self._of_cost, *of_findings]))
+        self.worse = [rise for rise in rises if rise.counts]  # These fail the gate.
         self.within_chance = [rise for rise in rises if not rise.counts]
-
-    @property
-    def ends_worse(self) -> bool:
-        return any(rise.counts for rise in self._of_outcomes)
+        self.ends_worse = any(rise.counts for rise in of_outcomes)
+        self.unknown_cost, self.doubts = _unknown_cost(before, after), self._doubts()
+        remains = any(one.change != "gone" for one in self._problems)
+        self.is_healthy = not (rises or remains or self.unknown_cost or self.doubts)
 
     @property
     def may_be_chance(self) -> bool:
         """Whether the verdict rests only on changes that chance could have made."""
-        changed = [one for one in (*self.outcomes, *self.findings) if one.is_better]
-        doubted = [rise.may_be_chance for rise in self.worse] or [one.may_be_chance for one in changed]
+        gains = [one for one in self._problems if one.is_better]
+        doubted = [rise.may_be_chance for rise in self.worse] or [one.may_be_chance for one in gains]
         return bool(doubted) and all(doubted)
 
-    @property
-    def is_healthy(self) -> bool:
-        """Whether nothing got worse, nothing is in doubt, and no problem is left."""
-        remains = any(one.change != "gone" for one in (*self.outcomes, *self.findings))
-        return not (self.worse or self.within_chance or remains or self.unknown_cost or self.doubts)
-
-    @property
-    def unknown_cost(self) -> str:
-        """Say why the cost cannot be compared, if it cannot. Tokens stand in where it was not known before."""
-        before, after = self.before, self.after
-        what, old, new = "cost", before.cost, after.cost
-        if not old.is_known:
-            what, old, new = "number of tokens", before.tokens, after.tokens
-        if not before.runs or (old.is_known and new.is_known):
-            return ""
-        return f"the {what} is unknown {'now' if old.is_known else 'in the earlier runs'}, so it cannot be compared"
-
-    @property
-    def doubts(self) -> list[str]:
+    def _doubts(self) -> list[str]:
         """Say where the later runs may have a finding that could not be seen."""
-        kinds = sorted({one.kind for one in self.findings if one.change == "unchecked"})
-        doubts = [f"no later run could be checked for {', '.join(kinds)}"] if kinds else []
-        if self.after.blind_runs and not kinds:
-            doubts.append(f"{units.count(self.after.blind_runs, 'later run')} could not be checked for all waste")
-        return doubts
+        if kinds := sorted({one.kind for one in self.findings if one.change == "unchecked"}):
+            return [f"no later run could be checked for {', '.join(kinds)}"]
+        blind = self.after.blind_runs
+        return [f"{units.count(blind, 'later run')} could not be checked for all waste"] if blind else []
 
     def headline(self, subject: str) -> str:
         """Say what matters most in one sentence, in which `subject` names the later side."""
         if self.ends_worse:
             return f"{subject} {self.worse[0].clause}."
-        if any(rise.counts for rise in self._of_cost):
+        if self._of_cost and self._of_cost.counts:
             gained = next(self._finding_phrases()) if any(one.is_worse for one in self.findings) else ""
             return f"{subject} {self.worse[0].clause}{f', and has {gained}' * bool(gained)}."
         if ended := [one for one in self.outcomes if one.after.runs == len(self.after.runs)]:
@@ -119,22 +102,20 @@ class Comparison:
         elif known:
             yield "the same problem" + "s" * (known > 1)
 
-    def _cost_rises(self) -> Iterator[Rise]:
-        sides = self.before, self.after
-        if times := self._growth(*(side.cost for side in sides)):
-            clause = f"costs {_more(times, 'much')}"
-            figures = "cost per run rose from {} to {}".format(*(units.usd(*side.cost) for side in sides))
-            values = [[run.cost_usd or 0 for run in side.runs] for side in sides]
-        elif not self.before.cost.is_known and (times := self._growth(*(side.tokens for side in sides))):
-            clause = f"uses {_more(times, 'many')} tokens"
-            shown = (units.tokens(side.tokens.value) for side in sides)
-            figures = "number of tokens per run rose from {} to {}".format(*shown)
-            values = [[run.tokens for run in side.runs] for side in sides]
+    def _cost_rise(self) -> Rise | None:
+        before, after = sides = self.before, self.after
+        if times := self._growth(before.cost, after.cost):
+            clause, what, field = f"costs {_more(times, 'much')}", "cost", "cost_usd"
+            old, new = units.usd(*before.cost), units.usd(*after.cost)
+        elif not before.cost.is_known and (times := self._growth(before.tokens, after.tokens)):
+            clause, what, field = f"uses {_more(times, 'many')} tokens", "number of tokens", "tokens"
+            old, new = units.tokens(before.tokens.value), units.tokens(after.tokens.value)
         else:
-            return
-        sure = beyond_chance(*values)
+            return None
+        sure = beyond_chance(*[[getattr(run, field) or 0 for run in side.runs] for side in sides])
         # A few runaways can double the bill, and a test would put them down to chance.
-        yield Rise(clause, f"the {figures}", sure or self._takes_any_rise or times >= 2, not sure)
+        counts = sure or self._takes_any_rise or times >= 2
+        return Rise(clause, f"the {what} per run rose from {old} to {new}", counts, not sure)
 
     def _growth(self, before: Amount, after: Amount) -> float | None:
         """Return how many times as large a figure became, if that is past the tolerance."""
@@ -150,8 +131,14 @@ def _more(times: float, much: str) -> str:
     return "more" if times == inf else f"{times:,.{1 if times < 10 else 0}f} times as {much}".replace(".0 ", " ")
 
 
-def _rose(problem: Problem) -> bool:
-    return problem.is_worse or problem.rise > 0
+def _unknown_cost(before: Side, after: Side) -> str:
+    """Say why the cost cannot be compared, if it cannot. Tokens stand in where it was not known before."""
+    what, old, new = "cost", before.cost, after.cost
+    if not old.is_known:
+        what, old, new = "number of tokens", before.tokens, after.tokens
+    if not before.runs or (old.is_known and new.is_known):
+        return ""
+    return f"the {what} is unknown {'now' if old.is_known else 'in the earlier runs'}, so it cannot be compared"
 
 
 def _clause(problem: Problem) -> str:

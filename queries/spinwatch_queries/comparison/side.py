@@ -1,7 +1,6 @@
 """The runs on one side of a comparison, and the figures of their average run."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -74,66 +73,37 @@ class Amount(NamedTuple):
 
 class Side:
     def __init__(self, runs: Iterable[Run]) -> None:
-        self.runs = sorted(runs, key=lambda run: run.start_ns)
+        self.runs = runs = sorted(runs, key=lambda run: run.start_ns)
+        ended, successes = [run for run in runs if run.outcome], sum(run.outcome == SUCCESS for run in runs)
+        self.has_checks = any(run.outcome in (SUCCESS, FAILURE) for run in ended)
+        self.success_rate = successes / len(ended) if ended else None
+        self.cost = _cost(runs, len(runs))
+        self.cost_per_success = _cost(ended, successes)  # The failed runs were paid for too.
+        self.tokens = Amount(self.mean("tokens"), any(run.calls_without_usage for run in runs))
+        self.seconds = Amount(_shared([(run.end_ns - run.start_ns) / 1e9 for run in runs], len(runs)))
+        reported = self.mean("cache_reported_tokens")
+        self.hit_rate = Amount((self.mean("cache_read_tokens") or 0) / reported if reported else None)
+        self.blind_runs = sum(not WASTE_KINDS.isdisjoint(run.unchecked) for run in runs)
 
     def mean(self, field: str) -> float | None:
-        return self._per_run([getattr(run, field) for run in self.runs])
-
-    @cached_property
-    def has_checks(self) -> bool:
-        return any(run.outcome in (SUCCESS, FAILURE) for run in self.runs)
-
-    @cached_property
-    def success_rate(self) -> float | None:
-        ended = [run.outcome for run in self.runs if run.outcome]
-        return ended.count(SUCCESS) / len(ended) if ended else None
-
-    @cached_property
-    def cost(self) -> Amount:
-        return _cost(self.runs, len(self.runs))
-
-    @cached_property
-    def cost_per_success(self) -> Amount:
-        """The failed runs were paid for too."""
-        return _cost([run for run in self.runs if run.outcome], sum(run.outcome == SUCCESS for run in self.runs))
-
-    @cached_property
-    def tokens(self) -> Amount:
-        return Amount(self.mean("tokens"), any(run.calls_without_usage for run in self.runs))
-
-    @cached_property
-    def seconds(self) -> Amount:
-        return Amount(self._per_run([(run.end_ns - run.start_ns) / 1e9 for run in self.runs]))
-
-    @property
-    def hit_rate(self) -> Amount:
-        reported = self.mean("cache_reported_tokens")
-        return Amount((self.mean("cache_read_tokens") or 0) / reported if reported else None)
-
-    @cached_property
-    def blind_runs(self) -> int:
-        return sum(not WASTE_KINDS.isdisjoint(run.unchecked) for run in self.runs)
+        return _shared([getattr(run, field) for run in self.runs], len(self.runs))
 
     def wasted(self, field: str) -> Amount:
         """Healthy runs wasted nothing, but they must not turn an unknown waste into zero."""
         wasteful, in_usd = [run for run in self.runs if run.findings], field == "wasted_usd"
         estimated = any(finding.estimated for run in wasteful for finding in run.findings)
         return Amount(
-            self._per_run([getattr(run, field) for run in wasteful] or [0]),
+            _shared([getattr(run, field) for run in wasteful] or [0], len(self.runs)),
             bool(self.blind_runs) or (in_usd and self.cost.partial),
             estimated or (in_usd and self.cost.estimated),
         )
 
-    def _per_run(self, values: Sequence[float | None]) -> float | None:
-        known = total(values)
-        return known / len(self.runs) if known is not None and self.runs else None
+
+def _shared(values: Sequence[float | None], among: int) -> float | None:
+    return known / among if among and (known := total(values)) is not None else None
 
 
 def _cost(runs: Sequence[Run], among: int) -> Amount:
     costs = [run.cost_usd if run.llm_calls else run.cost_usd or 0 for run in runs]
-    known = total(costs)
-    return Amount(
-        known / among if known is not None and among else None,
-        None in costs or any(run.cost_is_lower_bound for run in runs),
-        any(run.cost_is_estimate for run in runs),
-    )
+    is_partial = None in costs or any(run.cost_is_lower_bound for run in runs)
+    return Amount(_shared(costs, among), is_partial, any(run.cost_is_estimate for run in runs))

@@ -26,7 +26,6 @@ class Model(NamedTuple):
     maker: str = ""  # as genai-prices names it
     closed: bool = False  # its weights are not published, so any other host resells its maker's service
     cache: CacheRules = CacheRules()
-    window: int | None = None  # in tokens
     keeps_thinking: str = ""  # the maker's models that keep the thinking of earlier turns
 
 
@@ -37,49 +36,37 @@ class Release(NamedTuple):
     version: tuple[int, ...]
 
 
-def _claude(minimum_tokens: int, window: int, *, drops_thinking: bool = False) -> Model:
+def _claude(minimum_tokens: int, *, drops_thinking: bool = False) -> Model:
     cache = CacheRules(minimum_tokens, 5 * _MINUTES, strict=True, drops_thinking=drops_thinking)
-    return Model("Claude", "anthropic", True, cache, window, "Opus 4.5, Sonnet 4.6 and later")
+    return Model("Claude", "anthropic", True, cache, "Opus 4.5, Sonnet 4.6 and later")
 
 
-def _gpt(lifetime_seconds: int, window: int | None, *, before_5_6: bool = True) -> Model:
-    cache = CacheRules(
-        1024,
-        lifetime_seconds,
-        drops_thinking=before_5_6,
-        step_tokens=128 if before_5_6 else 1,
-        extended_retention=lifetime_seconds == _DAY,
-    )
-    return Model("GPT", "openai", True, cache, window, "GPT-5.6 and later")
+def _gpt(lifetime: int, *, step_tokens: int = 128, drops_thinking: bool = True) -> Model:
+    cache = CacheRules(1024, lifetime, drops_thinking=drops_thinking, step_tokens=step_tokens)
+    return Model("GPT", "openai", True, cache._replace(extended_retention=lifetime == _DAY), "GPT-5.6 and later")
 
 
 def _gemini(block_tokens: int) -> Model:
-    cache = CacheRules(block_tokens, block_tokens=block_tokens, drops_thinking=False)
-    return Model("Gemini", "google", True, cache, 1_000_000)
+    return Model("Gemini", "google", True, CacheRules(block_tokens, block_tokens=block_tokens, drops_thinking=False))
 
 
 # The first match wins. A pattern matches whole words of a name in which every separator is a hyphen.
 _MODELS = {
     # Open weights come first, because a fine-tune is often named after the model that taught it.
     r"(qwen|llama|gemma|deepseek|glm|kimi|phi|mistral)\d*|gpt-oss": Model(),
-    r"haiku-4-5": _claude(4096, 200_000, drops_thinking=True),
-    r"opus-4-5": _claude(4096, 200_000),
-    r"opus-4-6": _claude(4096, 1_000_000),
-    r"opus-4-7": _claude(2048, 1_000_000),
-    r"3(-5)?-haiku": _claude(2048, 200_000, drops_thinking=True),
-    r"(claude-[a-z]+|opus|sonnet|haiku)-[5-9]": _claude(512, 1_000_000),
-    r"(opus|sonnet)-4-[6-9]": _claude(1024, 1_000_000),
-    r"claude\d*|^(opus|sonnet|haiku)": _claude(1024, 200_000, drops_thinking=True),
+    r"haiku-4-5": _claude(4096, drops_thinking=True),
+    r"opus-4-[56]": _claude(4096),
+    r"opus-4-7": _claude(2048),
+    r"3(-5)?-haiku": _claude(2048, drops_thinking=True),
+    r"(claude-[a-z]+|opus|sonnet|haiku)-[5-9]": _claude(512),
+    r"(opus|sonnet)-4-[6-9]": _claude(1024),
+    r"claude\d*|^(opus|sonnet|haiku)": _claude(1024, drops_thinking=True),
     r"gemini-2": _gemini(2048),
     r"gemini": _gemini(4096),
-    r"gpt-(5-[6-9]|[6-9])": _gpt(30 * _MINUTES, 1_050_000, before_5_6=False),
-    r"gpt-4-1-(mini|nano)": _gpt(5 * _MINUTES, 1_000_000),
-    r"gpt-5(-[1-5])?-(mini|nano)": _gpt(5 * _MINUTES, 400_000),
-    r"gpt-(4-1|5-[45])": _gpt(_DAY, 1_000_000),
-    r"gpt-5": _gpt(_DAY, 400_000),
-    r"o\d": _gpt(5 * _MINUTES, 200_000),
-    r"gpt-4o": _gpt(5 * _MINUTES, 128_000),
-    r"gpt-\d\w*|chatgpt|codex": _gpt(5 * _MINUTES, None),
+    r"gpt-(5-[6-9]|[6-9])": _gpt(30 * _MINUTES, step_tokens=1, drops_thinking=False),
+    r"gpt-(4-1|5(-[1-5])?)-(mini|nano)": _gpt(5 * _MINUTES),
+    r"gpt-(4-1|5)": _gpt(_DAY),
+    r"o\d|gpt-\d\w*|chatgpt|codex": _gpt(5 * _MINUTES),
     r"gpt-(image|audio|realtime|chat)|text-embedding-(3|ada)": Model("GPT", "openai", True),
     r"grok": Model("Grok", "x-ai", True),
 }
@@ -92,7 +79,7 @@ _BESIDE_VERSION = re.compile(r"(?<=\b[a-z])(?=\d)|(?<=\d)(?=o\b)")  # as in o3, 
 
 
 def spelled(name: str) -> str:
-    """One spelling for `claude-opus-4.6`, `Claude Opus 4.6` and `claude-4.6-opus`."""
+    """Return one spelling for `claude-opus-4.6`, `Claude Opus 4.6` and `claude-4.6-opus`."""
     return _CLAUDE_BY_VERSION.sub(r"claude-\2-\1", re.sub(r"[^a-z0-9]+", "-", name.lower()))
 
 

@@ -1,5 +1,4 @@
 import pytest
-from genai_prices.data_snapshot import get_snapshot
 
 from spinwatch.core.vendors import programs
 from spinwatch.core.vendors.models import CacheRules, is_local, model
@@ -62,12 +61,6 @@ def test_every_spelling_has_the_same_rules(name):
 def test_the_host_can_shorten_a_lifetime():
     lifetimes = [model(name, "azure.ai.openai").cache.lifetime_seconds for name in ("gpt-5.4", "gpt-5.5")]
     assert lifetimes == [300, model("gpt-5.4").cache.lifetime_seconds]
-
-
-def test_claudes_windows_are_the_catalogues():
-    anthropic = next(seller for seller in get_snapshot().providers if seller.id == "anthropic")
-    listed = {each.id: each.context_window for each in anthropic.models if each.context_window}
-    assert {name: model(name).window for name in listed} == listed
 
 
 def test_a_program_is_known_by_its_service_or_its_user_agent():
