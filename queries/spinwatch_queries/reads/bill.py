@@ -2,29 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import msgspec
 
 from spinwatch_queries.bill import BillLine, Part, added, by_cost, is_unused, mcp_server
-from spinwatch_queries.reads.scope import ReadScope, query
+from spinwatch_queries.reads.scope import SCOPE, ReadScope, query
 from spinwatch_queries.store import Store
 
-_OF_TOOLS = ("tools", "tool_result")
+# The bill is added up in dollars, or else in seconds: reading both would take a fifth longer.
+_IN_DOLLARS, _IN_SECONDS = {"usd": "bill.usd", "seconds": "NULL"}, {"usd": "NULL", "seconds": "bill.seconds"}
 
 
-class _Row(msgspec.Struct, gc=False):
-    part: Part
-    tokens: int
-    estimated: bool
+class _AgentLine(BillLine, gc=False):
     agent: str = ""
-    name: str = ""
-    usd: float | None = None
-    seconds: float | None = None
-
-    @property
-    def line(self) -> BillLine:
-        return BillLine(self.part, self.name, self.tokens, self.usd, self.estimated, self.seconds)
 
 
 class Group(msgspec.Struct):
@@ -33,9 +23,8 @@ class Group(msgspec.Struct):
     parts: dict[Part, BillLine]
 
 
-@dataclass(frozen=True)
-class Bills:
-    """The bill of many runs. Each list has the dearest first."""
+class Bills(msgspec.Struct):
+    """This is the bill of many runs. Each list has the dearest first."""
 
     by_part: list[Group]
     by_tool: list[Group]  # definitions and results
@@ -44,32 +33,31 @@ class Bills:
 
 
 def across_runs(store: Store, scope: ReadScope, *, priced: bool = True) -> Bills:
-    """Add up the bills in dollars, or else in seconds: reading both would take a fifth longer."""
-    text = query("bill", keys="agent, part, name", tokens="line_tokens", measure="usd" if priced else "seconds")
-    rows = store.rows(_Row, text, scope.bind())
-    lines = [row.line for row in rows]
-    of_tools = [line for line in lines if line.part in _OF_TOOLS]
-    definitions = [row for row in rows if row.part == "tools"]
+    amounts = _IN_DOLLARS if priced else _IN_SECONDS
+    text = query("bill", keys="agent, part, bill.name AS name", tokens="bill.tokens", **amounts)
+    lines = store.rows(_AgentLine, text, scope.bind())
+    of_tools = [line for line in lines if line.part in ("tools", "tool_result")]
+    definitions = sorted((line for line in lines if line.part == "tools"), key=by_cost, reverse=True)
     called = called_tools(store, scope) if definitions else {}
-    unused = [(row.agent, row.line) for row in definitions if is_unused(row.name, called.get(row.agent, ()))]
     return Bills(
         by_part=_grouped(lines, lambda line: line.part),
         by_tool=_grouped(of_tools, lambda line: line.name),
         by_server=[group for group in _grouped(of_tools, lambda line: mcp_server(line.name)) if group.name],
-        unused=sorted(unused, key=lambda pair: by_cost(pair[1]), reverse=True),
+        unused=[(line.agent, line) for line in definitions if is_unused(line.name, called.get(line.agent, ()))],
     )
 
 
 def by_part(store: Store, scope: ReadScope, *, priced: bool = True) -> list[BillLine]:
     """List the parts, the dearest first. To be quick, this reads no names, and no tokens beside dollars."""
-    columns = {"measure": "usd", "tokens": "0"} if priced else {"measure": "seconds", "tokens": "line_tokens"}
-    rows = store.rows(_Row, query("bill", keys="part", **columns), scope.bind())
-    return sorted((row.line for row in rows), key=by_cost, reverse=True)
+    amounts = _IN_DOLLARS if priced else _IN_SECONDS
+    text = query("bill", keys="part, '' AS name", tokens="0" if priced else "bill.tokens", **amounts)
+    return sorted(store.rows(BillLine, text, scope.bind()), key=by_cost, reverse=True)
 
 
 def called_tools(store: Store, scope: ReadScope) -> dict[str, list[str]]:
     """Return the tools that each agent called."""
-    return {row["agent"]: row["called"] for row in store.rows(dict, query("called_tools"), scope.bind())}
+    text = f"SELECT agent, groupUniqArrayArray(called_tools) FROM run_rows FINAL WHERE {SCOPE} GROUP BY agent"
+    return dict(store.ordered_rows(tuple[str, list[str]], text, scope.bind()))
 
 
 def context_of(store: Store, run_id: str) -> list[list[int]]:

@@ -7,12 +7,12 @@ from spinwatch_queries.comparison.side import Run, Side
 from spinwatch_queries.reads.scope import ReadScope, query
 from spinwatch_queries.store import Store
 
-MOST_RUNS = 5000  # a side is its latest runs, up to this many
+MOST_RUNS = 5000  # A side is its latest runs, up to this many.
 
 
 def versions(store: Store, scope: ReadScope) -> dict[str, int]:
     """Count each version's runs. They stand in the order in which they first ran, also if that was before the scope."""
-    return {row["version"]: row["runs"] for row in store.rows(dict, query("versions"), scope.bind())}
+    return dict(store.ordered_rows(tuple[str, int], query("versions"), scope.bind()))
 
 
 def of_versions(store: Store, scope: ReadScope, names: Sequence[str]) -> list[Side]:

@@ -1,7 +1,8 @@
 """The health of each guard across runs, and its firings."""
 
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
 from math import ceil
-from typing import Any
 
 import msgspec
 
@@ -10,26 +11,18 @@ from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span
 from spinwatch_queries.store import Store
 from spinwatch_queries.store.marks import Mark, marks_of
+from spinwatch_queries.summary import GuardTally
 
 PAGE_SIZE = 6
 
 
-class Health(msgspec.Struct):
-    name: str
+class Health(GuardTally, kw_only=True):
+    """These are a guard's tallies, added up over runs."""
+
     runs: int
-    idle_runs: int  # declared it and never ran it
-    checks: int
-    rejections: int
-    modifications: int
-    errors: int
-    retries: int
-    retry_usd: float | None
+    idle_runs: int  # those that declared it and never ran it
     retry_usd_partial: bool
     retry_usd_estimated: bool
-    retry_seconds: float
-    undoes: list[str]
-    shadow_checks: int
-    shadow_rejections: int
 
     @property
     def rejection_rate(self) -> float | None:
@@ -39,7 +32,7 @@ class Health(msgspec.Struct):
 
 
 class Precision(msgspec.Struct):
-    """What the user made of a guard's firings in one mode."""
+    """This is what the user made of a guard's firings in one mode."""
 
     guard: str
     shadow: bool
@@ -47,19 +40,13 @@ class Precision(msgspec.Struct):
     marked: int
 
 
-class Firing(msgspec.Struct):
-    run_id: str
-    span_id: str
-    start_ns: int
-    subject: str
-    verdict: str
-    reason: str
+class Firing(Span, kw_only=True):
     answer: str = ""  # the start of what it judged; empty where no text was recorded
     mark: Mark = ""
 
 
 class Listing(msgspec.Struct):
-    """One page of one guard's firings."""
+    """A listing is one page of one guard's firings."""
 
     fired: list[str]  # the guards to choose from
     guard: str
@@ -75,7 +62,7 @@ def health(store: Store, scope: ReadScope) -> list[Health]:
 def precision(store: Store, scope: ReadScope) -> dict[tuple[str, bool], Precision]:
     """The keys are a guard and whether it ran in shadow mode. Marks are few, so they count whatever their time."""
     rows = store.rows(Precision, query("guard_precision"), scope.bind())
-    return {(row.guard, row.shadow): row for row in rows if row.marked}
+    return {(row.guard, row.shadow): row for row in rows}
 
 
 def listing(
@@ -100,12 +87,10 @@ def firings(
 ) -> list[Firing]:
     """List a guard's rejections and edits, or its shadow rejections: the latest run first, in order within a run."""
     runs = store.rows(dict, query("guard_runs"), scope.bind(guard=guard, shadow=shadow, limit=offset + limit))
-    wanted: list[dict[str, Any]] = []
-    for run in runs:
-        if not wanted and run["fired"] <= offset:
-            offset -= run["fired"]
-        elif sum(taken["fired"] for taken in wanted) < offset + limit:
-            wanted.append(run)
+    # The runs' tallies say which of them hold this page, so the spans of the others are not read.
+    earlier = list(accumulate((run["fired"] for run in runs), initial=0))
+    first = bisect_right(earlier, offset) - 1
+    wanted = runs[first : bisect_left(earlier, offset + limit)]
     if not wanted:
         return []
     parameters = {
@@ -115,7 +100,7 @@ def firings(
         "from_ns": min(run["start_ns"] for run in wanted),
         "to_ns": max(run["end_ns"] for run in wanted),
         "limit": limit,
-        "offset": offset,
+        "offset": offset - earlier[first],
     }
     if found := store.rows(Firing, query("guard_firings"), parameters):
         _add_answers(store, found, parameters["from_ns"])

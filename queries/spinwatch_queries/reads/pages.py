@@ -14,7 +14,7 @@ from spinwatch_queries.summary import COST
 
 READERS = 3
 DEAREST_RUNS, WORST_RUNS = 4, 3
-SPIRAL = "rejection_spiral"
+SPIRAL = findings.SPIRAL
 
 
 class Overview(NamedTuple):
@@ -36,13 +36,8 @@ class Guards(NamedTuple):
     shadowed: guards.Listing | None
 
 
-class Spend(NamedTuple):
-    totals: list[pl.DataFrame]
-    bills: bill.Bills
-
-
 def overview(store: Store, scope: ReadScope, slice_seconds: int, most_fixes: int, *, priced: bool) -> Overview:
-    with ThreadPoolExecutor(READERS) as pool:  # here and below, the slowest first
+    with ThreadPoolExecutor(READERS) as pool:  # Here and below, the slowest query goes first.
         fixes = pool.submit(findings.by_fix, store, scope, most_fixes)
         parts = pool.submit(bill.by_part, store, scope, priced=priced)
         worst = pool.submit(runs.top, store, scope, Selection(finding=ANY_FINDING, sort="waste"), WORST_RUNS)
@@ -58,17 +53,17 @@ def of_guards(
     """Each list of firings is chosen by a guard and a page."""
     with ThreadPoolExecutor(READERS - 1) as pool:  # This thread reads too, since its queries depend on each other.
         worst = pool.submit(findings.worst_runs, store, scope, SPIRAL)
-        endings = pool.submit(findings.by_cause, store, scope, SPIRAL)
-        spirals = pool.submit(findings.by_guard, store, scope)
+        spirals = pool.submit(findings.spirals, store, scope)
         marks = pool.submit(guards.precision, store, scope)
         health = guards.health(store, scope)
         listed = guards.listing(store, scope, health, *enforced, shadow=False)
         shadows = guards.listing(store, scope, health, *shadowed, shadow=True)
-    return Guards(health, endings.result(), worst.result(), spirals.result(), marks.result(), listed, shadows)
+    endings, by_guard = spirals.result()
+    return Guards(health, endings, worst.result(), by_guard, marks.result(), listed, shadows)
 
 
-def of_spend(store: Store, scope: ReadScope, *, priced: bool) -> Spend:
+def of_spend(store: Store, scope: ReadScope, *, priced: bool) -> tuple[list[pl.DataFrame], bill.Bills]:
     with ThreadPoolExecutor(READERS) as pool:
         bills = pool.submit(bill.across_runs, store, scope, priced=priced)
         totals = pool.submit(spend.totals, store, scope)
-    return Spend(totals.result(), bills.result())
+    return totals.result(), bills.result()

@@ -1,5 +1,6 @@
 """One run: its structure whole, and its content piece by piece. Each query names the run and its days."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
@@ -17,14 +18,19 @@ from spinwatch_queries.summary import RunSummary
 _ROLES = {TOOLS: "tools", SYSTEM: "system", USER: "user", ASSISTANT: "assistant", RESULT: "result"}
 
 _IN_RUN = "run_id = {run_id:String} AND start_ns BETWEEN {from_ns:Int64} AND {to_ns:Int64}"
-_HEADERS, _PREVIEWS = query("run_spans", run=_IN_RUN), query("step_previews", run=_IN_RUN)
 _OF_SPANS = f"FROM span_rows FINAL WHERE {_IN_RUN} AND span_id IN {{span_ids:Array(String)}}"
+_HEADERS = f"""
+    SELECT * EXCEPT (input, output, attributes, resource, events),
+        if(empty(span_rows.input), '', span_id) AS input_from, if(empty(span_rows.output), '', span_id) AS output_from
+    FROM span_rows FINAL WHERE {_IN_RUN}
+"""
 
 Row = TypeVar("Row")
+Half = TypeVar("Half", "Content", "StepPreview")
 
 
 class SpanHeader(Span, kw_only=True):
-    """A span without its bulk. Where two instrumentations saw a call, its content may be on the other copy."""
+    """A header is a span without its content. Where a call was seen twice, that may be on the other copy."""
 
     input_from: str = ""  # the id of the span that holds it
     output_from: str = ""
@@ -52,7 +58,7 @@ class Argument(NamedTuple):
 
 
 class StepPreview(msgspec.Struct):
-    """Enough of a tool step to list it, and to tell it from its neighbours."""
+    """A preview is enough of a tool step to list it, and to tell it from its neighbours."""
 
     span_id: str = ""
     has_arguments: bool = False
@@ -72,39 +78,30 @@ class RunReader:
         return loader.assemble(self.store, list(spans)).get(self.summary.run_id) or RecordedRun([])
 
     def content(self, spans: Collection[Span]) -> dict[str, Content]:
-        found = {
-            row.span_id: row for row in self._of_spans(Content, f"SELECT span_id, input, output {_OF_SPANS}", spans)
-        }
-        return {
-            span.span_id: Content(
-                input=found.get(span.input_from, Content()).input,
-                output=found.get(span.output_from, Content()).output,
-            )
-            for span in map(header, spans)
-        }
+        halves = self._halves(Content, f"SELECT span_id, input, output {_OF_SPANS}", spans)
+        return {span_id: Content(span_id, asked.input, answered.output) for span_id, asked, answered in halves}
 
     def previews(self, steps: Collection[Span]) -> dict[str, StepPreview]:
-        found = {row.span_id: row for row in self._of_spans(StepPreview, _PREVIEWS, steps)}
-        previews = {}
-        for step in map(header, steps):
-            asked, answered = found.get(step.input_from, StepPreview()), found.get(step.output_from, StepPreview())
-            previews[step.span_id] = msgspec.structs.replace(
-                answered, arguments=asked.arguments, has_arguments=asked.has_arguments
-            )
-        return previews
+        return {
+            span_id: StepPreview(span_id, asked.has_arguments, asked.arguments, answered.result, answered.result_hash)
+            for span_id, asked, answered in self._halves(StepPreview, query("step_previews", of_spans=_OF_SPANS), steps)
+        }
 
     def as_sent(self, span_id: str) -> dict[str, str]:
-        """A span's attributes, resource and events, each in JSON."""
+        """Return a span's attributes, resource and events, each in JSON."""
         return next(iter(self._rows(dict, f"SELECT attributes, resource, events {_OF_SPANS}", span_ids=[span_id])), {})
 
     def texts(self, segments: Iterable[str], earlier_run_id: str = "") -> dict[str, str]:
         parameters = {"run_ids": [self.summary.run_id, earlier_run_id], "segments": list(segments)}
-        return {row["segment"]: row["text"] for row in self.store.rows(dict, query("segment_texts"), parameters)}
+        return dict(self.store.ordered_rows(tuple[str, str], query("segment_texts"), parameters))
 
-    def _of_spans(self, row_type: type[Row], text: str, spans: Collection[Span]) -> list[Row]:
-        holders = [(span.span_id, span.input_from, span.output_from) for span in map(header, spans)]
-        ids = list({span_id for ids in holders for span_id in ids if span_id})
-        return self._rows(row_type, text, span_ids=ids) if ids else []
+    def _halves(self, row_type: type[Half], text: str, spans: Collection[Span]) -> list[tuple[str, Half, Half]]:
+        """List each span's id, with the row that holds its input and the one that holds its output."""
+        headers = list(map(header, spans))
+        ids = list({span_id for span in headers for span_id in (span.input_from, span.output_from) if span_id})
+        rows = self._rows(row_type, text, span_ids=ids) if ids else []
+        found = defaultdict(row_type, {row.span_id: row for row in rows})
+        return [(span.span_id, found[span.input_from], found[span.output_from]) for span in headers]
 
     def _rows(self, row_type: type[Row], text: str, **more: Any) -> list[Row]:
         bounds = {"run_id": self.summary.run_id, "from_ns": self.summary.start_ns, "to_ns": self.summary.end_ns}
@@ -112,6 +109,6 @@ class RunReader:
 
 
 def analysed_at(store: Store, id_prefix: str) -> int:
-    """When the run was last analysed, or 0 while there is no such run."""
+    """Return when the run was last analysed, or 0 while there is no such run."""
     text = "SELECT max(analysed_us) FROM run_rows FINAL WHERE startsWith(run_id, lower({prefix:String}))"
     return int(store.column(text, {"prefix": id_prefix})[0])

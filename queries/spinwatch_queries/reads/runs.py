@@ -1,4 +1,4 @@
-"""Lists of runs, filtered, sorted and paged by the database."""
+"""Find runs: one by its id, or a list that the database filters, sorts and pages."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from spinwatch_queries.errors import UserError
-from spinwatch_queries.reads.scope import ReadScope, Selection, query, selecting
+from spinwatch_queries.reads.scope import ALL, ReadScope, Selection, query
 from spinwatch_queries.reads.waste import Waste
 from spinwatch_queries.store import Store
 from spinwatch_queries.summary import RunSummary
 
 if TYPE_CHECKING:  # Commands use this module, and polars takes a quarter of a second to load.
     import polars as pl
+
+_SUMMARY = "* EXCEPT (context, replayable)"
 
 
 class Extent(msgspec.Struct):
@@ -59,7 +61,7 @@ def choices(store: Store, scope: ReadScope) -> Choices:
 
 def page(store: Store, scope: ReadScope, selection: Selection, limit: int, offset: int = 0) -> RunPage:
     """Rank on a few narrow columns, then read the sentences of the winners alone."""
-    ranked = store.rows(dict, *selecting("ranked_runs", scope, selection, limit=limit, offset=offset))
+    ranked = store.rows(dict, *selection.query("run_id, count() OVER () AS matches", scope, limit, offset))
     return RunPage(lines(store, [row["run_id"] for row in ranked]), ranked[0]["matches"] if ranked else 0)
 
 
@@ -69,7 +71,7 @@ def top(store: Store, scope: ReadScope, selection: Selection, limit: int) -> lis
 
 
 def leading(store: Store, scope: ReadScope, selection: Selection, limit: int) -> list[Extent]:
-    return store.rows(Extent, *selecting("top_runs", scope, selection, limit=limit))
+    return store.rows(Extent, *selection.query("run_id, start_ns, end_ns", scope, limit))
 
 
 def lines(store: Store, run_ids: Sequence[str]) -> list[RunLine]:
@@ -78,7 +80,7 @@ def lines(store: Store, run_ids: Sequence[str]) -> list[RunLine]:
 
 
 def export(store: Store, scope: ReadScope, selection: Selection) -> "pl.DataFrame":
-    return store.frame(*selecting("run_export", scope, selection))
+    return store.frame(*selection.query(query("export_columns"), scope))
 
 
 class SpendGaps(msgspec.Struct):
@@ -99,15 +101,13 @@ def spend_gaps(store: Store) -> SpendGaps:
 def latest_runs(
     store: Store, limit: int | None, scope: ReadScope | None = None, selection: Selection | None = None
 ) -> list[RunSummary]:
-    most = min(limit or 2**31, 2**31)
-    return store.rows(
-        RunSummary, *selecting("run_summaries", scope or ReadScope(), selection or Selection(), limit=most)
-    )
+    selected = (selection or Selection()).query(_SUMMARY, scope or ReadScope(), min(limit or ALL, ALL))
+    return store.rows(RunSummary, *selected)
 
 
 def find_run(store: Store, id_prefix: str) -> RunSummary:
     run_id = find_run_id(store, id_prefix)
-    text = "SELECT * EXCEPT (context, replayable) FROM run_rows FINAL WHERE run_id = {id:String}"
+    text = f"SELECT {_SUMMARY} FROM run_rows FINAL WHERE run_id = {{id:String}}"
     if not (found := store.rows(RunSummary, text, {"id": run_id})):
         raise UserError(f"Trace {run_id} has no model call, tool call or guard of its own, so it is not a run.")
     return found[0]

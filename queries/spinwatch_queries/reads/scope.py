@@ -1,4 +1,4 @@
-"""Which runs a page is about, and what there is to choose from."""
+"""Which runs a query is about, and in which order. The `.sql` files take these clauses from here."""
 
 import time
 from string import Template
@@ -10,18 +10,57 @@ from spinwatch_queries.sql_files import load
 from spinwatch_queries.store import Store
 from spinwatch_queries.summary import WRONG_ANSWERS
 
+ALL = 2**31  # as a limit
+ANY_FINDING, NO_FINDING = "any", "none"
+
 _LABELS = """({tag:String} = '' OR has(tags, {tag:String}))
     AND ({user:String} = '' OR user_id = {user:String})
     AND ({outcome:String} = '' OR outcome = {outcome:String})"""
 SCOPE = "end_ns >= {since_ns:Int64} AND ({agent:String} = '' OR agent = {agent:String}) AND " + _LABELS
-# Waste in dollars, with a minute at ten cents, and a million tokens at a dollar where they were free or unpriced.
-SCORE = "coalesce(nullIf(wasted_usd, 0), wasted_tokens / 1e6, 0) + coalesce(wasted_seconds, 0) / 600"
-# For a scan of every run. The default of 1 MB suits long texts, and makes such a scan take a third longer.
+# Waste counts in dollars, with a minute at ten cents, and a million tokens at a dollar where they had no price.
+_SCORE = "coalesce(nullIf(wasted_usd, 0), wasted_tokens / 1e6, 0) + coalesce(wasted_seconds, 0) / 600"
+# The default of 1 MB suits long texts, and makes a scan of every run take a third longer.
 _LARGE_BLOCKS = "SETTINGS preferred_block_size_bytes = 32000000"
+
+# These must match the text indexes, by_unescaped_word, or every span is read.
+_UNESCAPED = Template(
+    r"""coalesce(nullIf(JSONExtractString(if(match($text, '^[[{"]'), """
+    r"""concat('"', translate($text, '"\n\r\t', '/   '), '"'), '')), ''), $text)"""
+).substitute
+_OF_SPAN = f"concatWithSeparator(' ', agent, subject, reason, {_UNESCAPED(text='input')}, {_UNESCAPED(text='output')})"
+SPAN_HAS_WORDS = f"hasAllTokens({_OF_SPAN}, {{search:String}})"
+TEXT_HAS_WORDS = f"hasAllTokens({_UNESCAPED(text='text')}, {{search:String}})"
+
+
+def query(name: str, **clauses: str) -> str:
+    """Load a `.sql` file, and fill in `$scope`, `$score` and its other clauses. These are our SQL, never input."""
+    text = Template(load(__package__, name))
+    return text.substitute(clauses, labels=_LABELS, scope=SCOPE, score=_SCORE, large_blocks=_LARGE_BLOCKS)
+
+
+_FLAGGED = "has(findings.minor, false)"
+_SORT_KEYS = {
+    "waste": f"if({_FLAGGED}, 1 + 1e9 * hasAny(findings.kind, {WRONG_ANSWERS}) + ({_SCORE}), 0)",
+    "started": "start_ns",
+    "duration": "end_ns - start_ns",
+    "turns": "llm_calls",
+    "cost": "cost_usd",
+}
+_FINDING_FILTERS = {ANY_FINDING: _FLAGGED, NO_FINDING: f"NOT {_FLAGGED}"}
+_FILTERS = {
+    "model": "has(models, {model:String})",
+    "version": "version = {version:String}",
+    "project": "has([project, basename(project), repository, basename(repository)], {project:String})",
+    "session": "session_id = {session:String}",
+    "finding": "has(findings.kind, {finding:String})",
+    "fingerprint": "has(findings.fingerprint, {fingerprint:String})",
+    "guard": "has(guards.name, {guard:String})",
+    "search": query("search", spans=SPAN_HAS_WORDS, texts=TEXT_HAS_WORDS),
+}
 
 
 class ReadScope(msgspec.Struct, frozen=True):
-    """Runs that were still going at `since_ns` or began later. Each counts whole."""
+    """A scope holds the runs that were still going at `since_ns` or began later. Each counts whole."""
 
     since_ns: int = 0
     agent: str = ""
@@ -31,6 +70,30 @@ class ReadScope(msgspec.Struct, frozen=True):
 
     def bind(self, **more: object) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | more
+
+
+class Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """A selection filters and sorts the runs of a scope. An empty filter is off."""
+
+    model: str = ""
+    version: str = ""
+    project: str = ""  # a folder, or its name
+    session: str = ""
+    finding: str = ""  # a kind, ANY_FINDING or NO_FINDING
+    fingerprint: str = ""
+    guard: str = ""
+    search: str = ""
+    sort: str = "started"
+    ascending: bool = False
+
+    def query(self, columns: str, scope: ReadScope, limit: int = ALL, offset: int = 0) -> tuple[str, dict[str, Any]]:
+        """Return the query for these columns of the selected runs, and its parameters."""
+        values = {field: getattr(self, field) for field in _FILTERS if getattr(self, field)}
+        filters = _FILTERS | {"finding": _FINDING_FILTERS.get(self.finding, _FILTERS["finding"])}
+        condition = " AND ".join([SCOPE, *(filters[field] for field in values)])
+        order = f"{_SORT_KEYS[self.sort]} {'ASC' if self.ascending else 'DESC'}"
+        text = query("selected_runs", columns=columns, condition=condition, order=order)
+        return text, scope.bind(**values, limit=limit, offset=offset)
 
 
 class AgentRuns(msgspec.Struct):
@@ -51,86 +114,11 @@ def days_ago(days: float | None) -> int:
     return int(max(0, time.time_ns() - min(days, 1e6) * 86_400e9)) if days else 0
 
 
-def query(name: str, **clauses: str) -> str:
-    """Load a `.sql` file, and fill in `$scope`, `$score` and its other clauses. These are our SQL, never input."""
-    shared = {
-        "labels": _LABELS,
-        "scope": SCOPE,
-        "score": SCORE,
-        "large_blocks": _LARGE_BLOCKS,
-        "outcome_columns": load(__package__, "outcome_columns"),
-    }
-    return Template(load(__package__, name)).substitute(shared | clauses)
-
-
 def agents(store: Store, scope: ReadScope) -> list[AgentRuns]:
-    """Every agent in the store, the busiest first."""
+    """List every agent in the store, the busiest first."""
     return store.rows(AgentRuns, query("agents"), scope.bind())
 
 
 def last_analysis(store: Store) -> int:
     """The result changes whenever any run does."""
     return int(store.column("SELECT max(analysed_us) FROM run_rows")[0])
-
-
-ANY_FINDING, NO_FINDING = "any", "none"
-
-_FLAGGED = "has(findings.minor, false)"
-_WRONG_FIRST = f"1e9 * hasAny(findings.kind, {WRONG_ANSWERS})"
-SORT_KEYS = {
-    "waste": f"if({_FLAGGED}, 1 + {_WRONG_FIRST} + ({SCORE}), 0)",
-    "started": "start_ns",
-    "duration": "end_ns - start_ns",
-    "turns": "llm_calls",
-    "cost": "cost_usd",
-}
-
-# These must match the text indexes, by_unescaped_word, or every span is read.
-_UNESCAPED = Template(
-    r"""coalesce(nullIf(JSONExtractString(if(match($text, '^[[{"]'), """
-    r"""concat('"', translate($text, '"\n\r\t', '/   '), '"'), '')), ''), $text)"""
-).substitute
-_OF_SPAN = f"concatWithSeparator(' ', agent, subject, reason, {_UNESCAPED(text='input')}, {_UNESCAPED(text='output')})"
-SPAN_HAS_WORDS = f"hasAllTokens({_OF_SPAN}, {{search:String}})"
-TEXT_HAS_WORDS = f"hasAllTokens({_UNESCAPED(text='text')}, {{search:String}})"
-
-_FINDING_CONDITIONS = {ANY_FINDING: _FLAGGED, NO_FINDING: f"NOT {_FLAGGED}"}
-_CONDITIONS = {
-    "model": "has(models, {model:String})",
-    "version": "version = {version:String}",
-    "project": "has([project, basename(project), repository, basename(repository)], {project:String})",
-    "session": "session_id = {session:String}",
-    "finding": "has(findings.kind, {finding:String})",
-    "fingerprint": "has(findings.fingerprint, {fingerprint:String})",
-    "guard": "has(guards.name, {guard:String})",
-    "search": query("search", spans=SPAN_HAS_WORDS, texts=TEXT_HAS_WORDS),
-}
-
-
-class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """Which runs of a scope, in which order. An empty filter is off."""
-
-    model: str = ""
-    version: str = ""
-    project: str = ""  # a folder, or its name
-    session: str = ""
-    finding: str = ""  # a kind, ANY_FINDING or NO_FINDING
-    fingerprint: str = ""
-    guard: str = ""
-    search: str = ""
-    sort: str = "started"
-    ascending: bool = False
-
-
-def selecting(name: str, scope: ReadScope, selection: Selection, **more: int) -> tuple[str, dict[str, Any]]:
-    values = msgspec.structs.asdict(selection)
-    conditions = {field: condition for field, condition in _CONDITIONS.items() if values[field]}
-    if selection.finding in _FINDING_CONDITIONS:
-        conditions["finding"] = _FINDING_CONDITIONS[selection.finding]
-    text = query(
-        name,
-        filters=" AND ".join(conditions.values()) or "true",
-        key=SORT_KEYS[selection.sort],
-        direction="ASC" if selection.ascending else "DESC",
-    )
-    return text, scope.bind(**{field: values[field] for field in conditions}, **more)

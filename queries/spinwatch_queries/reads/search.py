@@ -32,7 +32,7 @@ class Match(msgspec.Struct):
 
 
 def page(store: Store, scope: ReadScope, selection: Selection, limit: int, offset: int = 0) -> RunPage:
-    """Like `runs.page`, but a very common word is sought in the list's first runs alone, if those fill the page.
+    """This is `runs.page`, but a very common word is sought in the first runs alone, if those fill the page.
 
     Counting all of its runs would read the run id of every span.
     """
@@ -49,7 +49,7 @@ def page(store: Store, scope: ReadScope, selection: Selection, limit: int, offse
 
 
 def first_matches(store: Store, listed: Sequence[RunLine], words: str) -> dict[str, Match]:
-    """By run id. What was said and done comes before what a program puts in every prompt."""
+    """Find a match for each run id. What was said and done comes before what a program puts in every prompt."""
     text = query("first_matches", spans=_SPANS)
     said = {"prompt": Said.PROMPT.value, "said": [said.value for said in Said]}
     found = {match.run_id: match for match in store.rows(Match, text, _bound(listed, words) | said)}

@@ -6,16 +6,15 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from spinwatch_queries import sql_files
+from spinwatch_queries.reads.scope import query
 from spinwatch_queries.store import Store
 
 OTHER = "other"
 MOST_PAIRS = 100  # of an agent and a model, a kind of finding or a guard
 
 _NAME = re.compile(r"([\w.:-]{1,64}( [\w.:-]{1,20}){0,4})?")
-_ID = re.compile(r"(?!20\d{6}\b)(?<![\da-f])(?:[\da-f]{8}|[a-f]*\d{5})", re.IGNORECASE)  # a date is none
+_ID = re.compile(r"(?!20\d{6}\b)(?<![\da-f])(?:[\da-f]{8}|[a-f]*\d{5})", re.IGNORECASE)  # A date is no id.
 _BESIDE_MODEL = re.compile(r"^.*/|@.*|^(ft:[^:]*):.*")  # a path, a version, and the owner of a fine-tune
-
 
 Pair = tuple[str, str]
 
@@ -27,17 +26,17 @@ class Total(NamedTuple):
     value: float
 
 
-# By the query's name, the label that its `name` becomes. Its amounts are named `METRIC` or `METRIC LABEL VALUE`.
+# Each query's `name` column becomes this label. Its amounts are named `METRIC` or `METRIC LABEL VALUE`.
 _QUERIES = {"spend": "model", "findings": "kind", "guards": "guard"}
 
 
 def totals(store: Store) -> list[Total]:
     """An amount that is unknown for all of a pair's runs is left out."""
-    return [total for query, label in _QUERIES.items() for total in _totals(store, query, label)]
+    return [total for name, label in _QUERIES.items() for total in _totals(store, name, label)]
 
 
-def _totals(store: Store, query: str, label: str) -> Iterator[Total]:
-    text = sql_files.load(__package__, "totals/names") + sql_files.load(__package__, f"totals/{query}")
+def _totals(store: Store, file: str, label: str) -> Iterator[Total]:
+    text = query("totals/names") + query(f"totals/{file}")
     rows, activity = [], defaultdict[Pair, list[float]](lambda: [0, 0])
     for amounts in store.rows(dict, text):
         agent, name, is_recent = map(amounts.pop, ("agent_name", "name", "is_recent"))

@@ -22,7 +22,7 @@ class Waste(msgspec.Struct, kw_only=True):
 
 
 def trend(store: Store, scope: ReadScope, slice_seconds: int) -> "pl.DataFrame":
-    """Runs, cost and waste by slice of time. Slices of up to 15 minutes add up to days in any time zone."""
+    """Add up runs, cost and waste by slice of time. Slices of up to 15 minutes make days in any time zone."""
     return store.frame(query("trend"), scope.bind(slice_ns=slice_seconds * 10**9))
 
 
@@ -31,7 +31,7 @@ def known_sum(values: "pl.Series") -> float | None:
 
 
 def total(frame: "pl.DataFrame") -> Waste:
-    """The sum of a frame that has the fields of Waste as columns."""
+    """Add up a frame that has the fields of Waste as columns."""
     if frame.is_empty():
         return Waste(usd=0, tokens=0, seconds=0)
     return Waste(

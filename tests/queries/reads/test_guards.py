@@ -1,9 +1,9 @@
 import pytest
 
-from spinwatch_queries.reads import guards
+from spinwatch_queries.reads import findings, guards
 from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.store.marks import marks_of, set_mark
-from tests.queries.reads.made_up import DAY, analyse, guard, store_run
+from tests.queries.reads.made_up import DAY, analyse, call, guard, store_run
 
 
 def health(store, **scope):
@@ -47,3 +47,11 @@ def test_the_latest_marks_give_precision_and_outlive_a_rebuild(store):
 
     store_run(store, "other", [guard("quote")], 6 * DAY, agent="support")
     assert precision(store, agent="support") == {}
+
+
+def test_a_spiral_counts_once_for_its_ending_and_once_for_each_of_its_guards(store):
+    rejected = [step for name in ("quote", "accepted", "quote", "accepted") for step in (call(), guard(name))]
+    store_run(store, "two", [*rejected, call(), guard("quote", "pass"), guard("accepted", "pass")], 6 * DAY)
+    endings, by_guard = findings.spirals(store, ReadScope())
+    assert [(ending.key, ending.findings) for ending in endings] == [("accepted", 2)]
+    assert {name: group.findings for name, group in by_guard.items()} == {"quote": 2, "accepted": 1}

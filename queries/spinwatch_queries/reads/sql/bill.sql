@@ -1,6 +1,6 @@
-SELECT $keys, sum($tokens) AS tokens, sum(amount) AS $measure, toBool(max(is_estimate)) AS estimated
+SELECT $keys, sum($tokens) AS tokens, sum($usd) AS usd, sum($seconds) AS seconds, toBool(max(bill.estimated)) AS estimated
 FROM run_rows FINAL
-ARRAY JOIN bill.part AS part, bill.name AS name, bill.tokens AS line_tokens, bill.$measure AS amount, bill.estimated AS is_estimate
+ARRAY JOIN bill.part AS part, bill.name, bill.tokens, bill.usd, bill.seconds, bill.estimated
 WHERE $scope
-GROUP BY $keys
+GROUP BY ALL
 $large_blocks

@@ -1,8 +1,6 @@
-SELECT $keys, sum(input) AS prompt, sum(cache_reported) AS reported, sum(cache_read) AS cached
+SELECT $keys, sum(spend.input_tokens) AS prompt, sum(spend.cache_reported_tokens) AS reported, sum(spend.cache_read_tokens) AS cached
 FROM run_rows FINAL
-ARRAY JOIN
-    spend.start_ns AS time_ns, spend.input_tokens AS input,
-    spend.cache_reported_tokens AS cache_reported, spend.cache_read_tokens AS cache_read
+ARRAY JOIN spend.start_ns AS time_ns, spend.input_tokens, spend.cache_reported_tokens, spend.cache_read_tokens
 WHERE $scope
 GROUP BY GROUPING SETS ($sets)
 $large_blocks

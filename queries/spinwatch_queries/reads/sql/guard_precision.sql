@@ -10,3 +10,4 @@ SELECT
 FROM guard_marks FINAL
 WHERE {agent:String} = '' OR run_id IN (SELECT run_id FROM run_rows FINAL WHERE agent = {agent:String})
 GROUP BY guard, shadow
+HAVING marked > 0

@@ -1,28 +1,25 @@
 SELECT
     $keys,
-    sum(call_count) AS calls,
-    sum(unpriced) AS unpriced_calls,
-    sum(unmeasured) AS calls_without_usage,
-    toInt64(countIf(partial > 0 OR dropped_spans > 0)) AS partial_rows,
-    toInt64(countIf(is_lower_bound)) AS lower_bound_costs,
-    toInt64(countIf(is_estimate)) AS estimated_costs,
+    sum(spend.calls) AS calls,
+    sum(spend.unpriced_calls) AS unpriced_calls,
+    sum(spend.calls_without_usage) AS calls_without_usage,
+    toInt64(countIf(spend.partial_calls > 0 OR dropped_spans > 0)) AS partial_rows,
+    toInt64(countIf(spend.cost_is_lower_bound)) AS lower_bound_costs,
+    toInt64(countIf(spend.cost_is_estimate)) AS estimated_costs,
     toInt64(countIf(has(findings.estimated, true))) AS estimated_rows,
-    sum(input) AS prompt,
-    sum(reported) AS cache_reported,
-    sum(cache_read) AS cached,
-    sum(cache_write) AS written,
-    sum(input - coalesce(cache_read, 0) - coalesce(cache_write, 0)) AS new,
-    sum(completion) AS output,
-    sum(usd) AS cost,
-    sum(avoidable_usd) AS wasted_cost,
-    sum(avoidable_tokens) AS wasted
+    sum(spend.input_tokens) AS prompt,
+    sum(spend.cache_read_tokens) AS cached,
+    sum(spend.cache_write_tokens) AS written,
+    sum(spend.input_tokens - coalesce(spend.cache_read_tokens, 0) - coalesce(spend.cache_write_tokens, 0)) AS new,
+    sum(spend.output_tokens) AS output,
+    sum(spend.cost_usd) AS cost,
+    sum(spend.wasted_usd) AS wasted_cost,
+    sum(spend.wasted_tokens) AS wasted
 FROM run_rows FINAL
 ARRAY JOIN
-    spend.start_ns AS time_ns, spend.model AS model, spend.calls AS call_count, spend.unpriced_calls AS unpriced,
-    spend.calls_without_usage AS unmeasured, spend.input_tokens AS input, spend.cache_reported_tokens AS reported,
-    spend.cache_read_tokens AS cache_read, spend.cache_write_tokens AS cache_write, spend.output_tokens AS completion,
-    spend.cost_usd AS usd, spend.wasted_usd AS avoidable_usd, spend.wasted_tokens AS avoidable_tokens,
-    spend.partial_calls AS partial, spend.cost_is_lower_bound AS is_lower_bound, spend.cost_is_estimate AS is_estimate
+    spend.start_ns AS time_ns, spend.model AS model, spend.calls, spend.unpriced_calls, spend.calls_without_usage,
+    spend.partial_calls, spend.input_tokens, spend.cache_read_tokens, spend.cache_write_tokens, spend.output_tokens,
+    spend.cost_usd, spend.cost_is_lower_bound, spend.cost_is_estimate, spend.wasted_usd, spend.wasted_tokens
 WHERE $runs
 GROUP BY GROUPING SETS ($sets)
 ORDER BY cost DESC NULLS LAST, prompt DESC NULLS LAST

@@ -7,5 +7,4 @@ SELECT
         if(JSONType(input) = 'Object' OR input = '', JSONExtractKeysAndValuesRaw(input), [('', input)])
     ) AS arguments,
     toBool(input != '') AS has_arguments
-FROM span_rows FINAL
-WHERE $run AND span_id IN {span_ids:Array(String)}
+$of_spans
