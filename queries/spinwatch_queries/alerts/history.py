@@ -7,21 +7,23 @@ from collections.abc import Collection, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from spinwatch_queries import sql_files
 from spinwatch_queries.alerts.states import Alert
 from spinwatch_queries.store import Store
 
 # An evaluation writes again the alerts that it read, so one that overlapped a delete would bring their text back.
 CHANGING = threading.Lock()
+HEARTBEAT_SECONDS = 60
+
+_OF_RULE = "FROM alert_rows FINAL WHERE rule = {rule:String}"
 
 
 class Delivery(msgspec.Struct, frozen=True, kw_only=True):
-    """How far one destination of one rule has been told."""
+    """A delivery says how far one destination of one rule has been told."""
 
     rule: str
     destination: str
-    after_us: int = 0  # it has been told of every alert that fired after this,
-    through_us: int  # until then
+    after_us: int = 0  # It has been told of every alert that fired after this,
+    through_us: int  # and until then.
     delivered_us: int | None = None
     failures: int = 0  # since the last success
     error: str = ""
@@ -40,17 +42,22 @@ def now_us() -> int:
 
 
 def open_alerts(store: Store, rule: str) -> list[Alert]:
-    return store.rows(Alert, sql_files.load(__package__, "open_alerts"), {"rule": rule})
+    return store.rows(Alert, f"SELECT * {_OF_RULE} AND resolved_us IS NULL", {"rule": rule})
 
 
 def fired_alerts(store: Store, rule: str, after_us: int, through_us: int) -> list[Alert]:
-    parameters = {"rule": rule, "after_us": after_us, "through_us": through_us}
-    return store.rows(Alert, sql_files.load(__package__, "fired_alerts"), parameters)
+    owed = f"fired_us > {after_us} AND fired_us <= {through_us} AND fired_us >= started_us"
+    return store.rows(Alert, f"SELECT * {_OF_RULE} AND {owed} ORDER BY fired_us, alert_id", {"rule": rule})
 
 
 def history(store: Store, rules: Sequence[str], limit: int) -> list[Alert]:
     """List the newest first, without alerts that cleared while they were pending."""
-    return store.rows(Alert, sql_files.load(__package__, "history"), {"rules": list(rules), "limit": limit})
+    query = """
+        SELECT * FROM alert_rows FINAL
+        WHERE rule IN {rules:Array(String)} AND (fired_us IS NOT NULL OR resolved_us IS NULL)
+        ORDER BY coalesce(fired_us, started_us) DESC, rule, alert_id LIMIT {limit:UInt32}
+    """
+    return store.rows(Alert, query, {"rules": list(rules), "limit": limit})
 
 
 def last_change_us(store: Store, rule: str) -> int:
@@ -70,9 +77,8 @@ def open_deliveries(store: Store, rule: str, destinations: Collection[str]) -> d
     gone = [row for row in known.values() if row.destination not in destinations]
     added = [destination for destination in destinations if destination not in known or known[destination].removed]
     for destination in added:
-        [firing_us] = store.column(sql_files.load(__package__, "new_cursor"), {"rule": rule})
         earlier = known.get(destination)
-        own_us = last_change_us(store, rule) if earlier else firing_us
+        own_us = last_change_us(store, rule) if earlier else _before_firing_us(store, rule)
         start_us = min([own_us, *(row.through_us for row in gone if row.failures)])
         version = earlier.updated_us if earlier else 0
         row = Delivery(rule=rule, destination=destination, after_us=start_us, through_us=start_us, updated_us=version)
@@ -84,8 +90,14 @@ def open_deliveries(store: Store, rule: str, destinations: Collection[str]) -> d
     return known
 
 
+def _before_firing_us(store: Store, rule: str) -> int:
+    """Return the time just before the oldest alert that is still firing, or else one after everything so far."""
+    oldest = "minIf(fired_us, resolved_us IS NULL AND fired_us >= started_us)"
+    return int(store.column(f"SELECT coalesce({oldest} - 1, max(updated_us)) {_OF_RULE}", {"rule": rule})[0])
+
+
 def forget(store: Store, rule: str) -> None:
-    """Make its alerts like those that cleared while pending, which are neither shown nor sent."""
+    """Make a rule's alerts like those that cleared while pending, which are neither shown nor sent."""
     changed_us = max(now_us(), last_change_us(store, rule) + 1)
     alerts = history(store, [rule], 2**32 - 1)
     gone = [replace(alert, fired_us=None, resolved_us=changed_us, updated_us=changed_us) for alert in alerts]

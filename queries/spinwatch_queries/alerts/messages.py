@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from spinwatch_queries import sql_files, units
+from spinwatch_queries import units
 from spinwatch_queries.alerts.states import SECOND_US, Alert
 from spinwatch_queries.store import Store
 
 LISTED_ALERTS = 10
-ALERTS_AS_FIELDS = 100  # many receivers refuse a large body
+ALERTS_AS_FIELDS = 100  # Many receivers refuse a large body.
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
-# Inside @everyone, <!channel>, <tag>, [text](address), scheme://address and www.address.
+# This matches inside @everyone, <!channel>, <tag>, [text](address), scheme://address and www.address.
 _ACTIVE = re.compile(r"(?<=[@<])(?=\S)|(?<=\])(?=[(\[:])|(?<=:)(?=//)|(?<=\bwww)(?=\.)", re.IGNORECASE)
 
 
@@ -28,14 +28,7 @@ def notification(store: Store, rule: str, alerts: Sequence[Alert], dashboard_url
     """Return a title and a body. Several alerts become one digest."""
     listed = alerts[:LISTED_ALERTS]
     verdicts = _verdicts(store, [alert.run_id for alert in listed if not alert.summary])
-    paragraphs = [
-        _lines(
-            inert(alert.summary or verdicts.get(alert.run_id, alert.run_id and f"run_id: {alert.run_id}")),
-            inert(alert.details),
-            _link(dashboard_url, "run", id=alert.run_id) or inert(f"Run {alert.run_id}") if alert.run_id else "",
-        )
-        for alert in listed
-    ]
+    paragraphs = [_paragraph(alert, verdicts, dashboard_url) for alert in listed]
     if more := len(alerts) - len(listed):
         paragraphs.append(f"And {more:,} more.")
     if more or not all(alert.run_id for alert in listed):
@@ -45,7 +38,7 @@ def notification(store: Store, rule: str, alerts: Sequence[Alert], dashboard_url
 
 
 def fields(rule: str, alerts: Sequence[Alert], dashboard_url: str) -> dict[str, Any]:
-    """What a webhook gets beside the words. A program reads it, so the values are left as they are."""
+    """Return what a webhook gets beside the words. A program reads it, so the values are left as they are."""
     listed = [
         {
             "id": alert.alert_id,
@@ -64,9 +57,19 @@ def trial(rule: str) -> tuple[str, str, dict[str, Any]]:
     return f"[spinwatch] {rule}: test", body, fields(rule, [], "")
 
 
+def _paragraph(alert: Alert, verdicts: dict[str, str], dashboard_url: str) -> str:
+    sentence = alert.summary or verdicts.get(alert.run_id, alert.run_id and f"run_id: {alert.run_id}")
+    link = alert.run_id and (_link(dashboard_url, "run", id=alert.run_id) or inert(f"Run {alert.run_id}"))
+    return "\n".join(filter(None, [inert(sentence), inert(alert.details), link]))
+
+
 def _verdicts(store: Store, run_ids: list[str]) -> dict[str, str]:
     """A run with no finding has no verdict, and is described instead."""
-    runs = store.rows(dict, sql_files.load(__package__, "alerted_runs"), {"ids": run_ids})
+    query = """
+        SELECT run_id, verdict, agent, llm_calls, cost_usd, cost_is_lower_bound, cost_is_estimate
+        FROM runs WHERE run_id IN {ids:Array(String)}
+    """
+    runs = store.rows(dict, query, {"ids": run_ids})
     return {run["run_id"]: run["verdict"] or _described(run) for run in runs}
 
 
@@ -79,7 +82,3 @@ def _described(run: dict[str, Any]) -> str:
 
 def _link(dashboard_url: str, page: str, **parameters: str) -> str:
     return f"{dashboard_url.rstrip('/')}/{page}?{urlencode(parameters)}" if dashboard_url else ""
-
-
-def _lines(*lines: str) -> str:
-    return "\n".join(filter(None, lines))

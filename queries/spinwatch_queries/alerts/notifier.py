@@ -17,10 +17,11 @@ LONGEST_RETRY_SECONDS = 300.0
 logger = logging.getLogger(__name__)
 
 
-class Notifier:
+class Notifier(threading.Thread):
     """The cursor moves only after a send, so a crash can repeat a message but never lose one."""
 
     def __init__(self, store: Store, delivery: history.Delivery, destination: Destination, dashboard_url: str) -> None:
+        super().__init__(name="spinwatch-notifier", daemon=True)
         self._store = store
         self._rule = delivery.rule
         self._destination = destination
@@ -29,9 +30,8 @@ class Notifier:
         self._released_us = 0
         self._wake = threading.Event()
         self._stopping = threading.Event()
-        self._store_open = threading.Lock()  # held for good by `abandon`
-        self._thread = threading.Thread(target=self._run, name="spinwatch-notifier", daemon=True)
-        self._thread.start()
+        self._store_open = threading.Lock()
+        self.start()
 
     def release(self, through_us: int) -> None:
         """Send the alerts that fired until then."""
@@ -42,16 +42,12 @@ class Notifier:
         self._stopping.set()
         self._wake.set()
 
-    def wait(self, seconds: float) -> bool:
-        """Return whether it has stopped."""
-        self._thread.join(seconds)
-        return not self._thread.is_alive()
-
-    def abandon(self) -> None:
-        """Keep a send that is stuck from touching the store once that is closed."""
+    def finish(self, seconds: float) -> None:
+        """Wait for a send under way. One that is stuck is kept, for good, from a store that is about to close."""
+        self.join(seconds)
         self._store_open.acquire()
 
-    def _run(self) -> None:
+    def run(self) -> None:
         delay = FIRST_RETRY_SECONDS
         while not self._stopping.is_set():
             self._wake.clear()
@@ -72,7 +68,7 @@ class Notifier:
         with self._store_open:
             alerts = history.fired_alerts(self._store, self._rule, self._delivery.through_us, self._released_us)
             if not alerts:
-                if self._released_us:  # nothing is owed, so an earlier failure is over
+                if self._released_us:  # Nothing is owed, so an earlier failure is over.
                     self._delivery = replace(self._delivery, failures=0, error="")
                 return
             title, body = messages.notification(self._store, self._rule, alerts, self._dashboard_url)
@@ -93,5 +89,5 @@ class Notifier:
         if reason != self._delivery.error:
             logger.warning("Rule %s cannot notify %s. %s Retrying.", self._rule, self._destination.label, reason)
         self._delivery = replace(self._delivery, failures=self._delivery.failures + 1, error=reason)
-        with suppress(Exception):  # the store may be what failed
+        with suppress(Exception):  # The store may be what failed.
             self._save()

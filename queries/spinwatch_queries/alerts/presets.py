@@ -7,7 +7,7 @@ from clickhouse_connect.driver.binding import format_str
 from spinwatch_queries import sql_files, units
 from spinwatch_queries.store import Store
 
-# As an array in SQL: what goes before an exact cost, a lower bound, an estimate, and one that is both
+# As an array in SQL, these go before an exact cost, a lower bound, an estimate, and one that is both.
 _MARKS = [
     f"{units.mark(lower_bound, estimate)} ".lstrip() for estimate in (False, True) for lower_bound in (False, True)
 ]
@@ -17,6 +17,14 @@ _IS_RECENT = """run_id IN (
     WHERE received_at > now() - INTERVAL 1 DAY AND (source = '' OR ended_at > now() - INTERVAL 1 DAY)
 )"""
 
+# Some presets watch a kind of finding, and hold this measure of a run's findings against their threshold.
+_OF_FINDINGS = {
+    "spiral": ("rejection_spiral", "(SELECT max(rejections) FROM runs WHERE run_id = {run_id:String})"),
+    "reread": ("cache_reread", "sum(wasted_tokens)"),
+    "stall": ("no_progress", "max(length(span_ids))"),
+    "unverified_answer": ("unverified_answer", "count()"),
+}
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -25,8 +33,10 @@ class Preset:
     condition: str  # {} stands for the threshold
     unit: str
     default: float
-    finding_kind: str = ""
-    measure: str = ""  # what its query holds against the threshold, from a run's findings of that kind
+
+    @property
+    def finding_kind(self) -> str:
+        return _OF_FINDINGS.get(self.name, ("", ""))[0]
 
     def sql(self, threshold: float | None, agent: str) -> str:
         return sql_files.load(__package__, f"presets/{self.name}").format(
@@ -40,8 +50,9 @@ class Preset:
 
     def threshold_met_by(self, store: Store, run_id: str) -> float:
         """Return the default, or less if this run's findings would not reach it."""
-        text = sql_files.load(__package__, "measure").replace("$measure", self.measure)
-        [measured] = store.column(text, {"run_id": run_id, "kind": self.finding_kind})
+        kind, measure = _OF_FINDINGS[self.name]
+        found = "FROM findings WHERE run_id = {run_id:String} AND kind = {kind:String}"
+        [measured] = store.column(f"SELECT if(count() > 0, {measure}, NULL) {found}", {"run_id": run_id, "kind": kind})
         if measured is None:
             return self.default
         step = 10 ** (len(str(measured)) - 1)
@@ -61,41 +72,15 @@ class Preset:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset(
-            "spiral",
-            "Rejection spiral",
-            "A run spirals, with {} or more rejections",
-            "rejections",
-            3,
-            "rejection_spiral",
-            "(SELECT max(rejections) FROM runs WHERE run_id = {run_id:String})",
-        ),
-        Preset(
-            "reread",
-            "Re-read waste",
-            "A run reads {} or more tokens again",
-            "tokens",
-            20_000,
-            "cache_reread",
-            "sum(wasted_tokens)",
-        ),
-        Preset(
-            "stall",
-            "Stall",
-            "A run makes no progress for {} or more tool steps",
-            "steps",
-            3,
-            "no_progress",
-            "max(length(span_ids))",
-        ),
+        Preset("spiral", "Rejection spiral", "A run spirals, with {} or more rejections", "rejections", 3),
+        Preset("reread", "Re-read waste", "A run reads {} or more tokens again", "tokens", 20_000),
+        Preset("stall", "Stall", "A run makes no progress for {} or more tool steps", "steps", 3),
         Preset(
             "unverified_answer",
             "Unverified answer",
             "An answer goes out although a guard objected, with {} or more such findings in its run",
             "findings",
             1,
-            "unverified_answer",
-            "count()",
         ),
         Preset("context_size", "Large context", "A run's prompt reaches {} tokens", "tokens", 150_000),
         Preset("run_budget", "Run over budget", "A run costs more than {}", "dollars", 5),

@@ -11,9 +11,8 @@ from dataclasses import replace
 import msgspec
 
 from spinwatch_queries import sql_files, units
-from spinwatch_queries.alerts.matches import key_columns, matches
 from spinwatch_queries.alerts.rules import Rule
-from spinwatch_queries.alerts.states import SECOND_US, Alert, Match, advance
+from spinwatch_queries.alerts.states import SECOND_US, Alert, advance, key_columns, matches
 from spinwatch_queries.store import Store
 from spinwatch_queries.user_sql import reader
 from spinwatch_queries.user_sql.functions import CLOCKS
@@ -27,6 +26,8 @@ BUDGET_SECONDS = 10
 _CLOCK = re.compile(
     rf"{QUOTED.pattern}|\b(?P<name>{'|'.join(CLOCKS)})(?P<call>\(\)|\(|(?<=_date)\b|(?<=_timestamp)\b)", re.IGNORECASE
 )
+_READINGS = {"now64": "toDateTime64({}, 3)", "yesterday": "toDate(toDateTime({} - 86400))"}
+_READINGS |= dict.fromkeys(("today", "curdate", "current_date"), "toDate(toDateTime({}))")
 
 
 class Preview(msgspec.Struct, kw_only=True):
@@ -98,20 +99,14 @@ def _as_of(query: reader.Checked, moment: int) -> reader.Checked:
 def _set_clock(canonical: str, moment: int) -> str:
     def replacement(found: re.Match[str]) -> str:
         name = (found["name"] or "").lower()
-        if not name:
-            return found[0]
-        if found["call"] == "(":  # a precision or a time zone follows
+        if found["call"] == "(":  # A precision or a time zone follows.
             return f"toDateTime64({moment}, " if name == "now64" else f"toDateTime({moment}, "
-        if name == "yesterday":
-            return f"toDate(toDateTime({moment - 86400}))"
-        if name in ("today", "curdate", "current_date"):
-            return f"toDate(toDateTime({moment}))"
-        return f"toDateTime64({moment}, 3)" if name == "now64" else f"toDateTime({moment})"
+        return _READINGS.get(name, "toDateTime({})").format(moment) if name else found[0]
 
     return _CLOCK.sub(replacement, canonical)
 
 
-def _play(rule: Rule, matched: dict[int, dict[str, Match]]) -> list[Alert]:
+def _play(rule: Rule, matched: dict[int, dict[str, Alert]]) -> list[Alert]:
     """The moments are hours apart, so the rule's delays are left out."""
     prompt = rule.model_copy(update={"pending_for": "0s", "keep_firing_for": "0s"})
     alerts: dict[tuple[str, int], Alert] = {}

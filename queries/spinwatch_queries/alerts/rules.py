@@ -1,4 +1,4 @@
-"""An alert rule, as written in `[[alerts]]` or saved from the dashboard."""
+"""An alert rule, as written in `[[alerts]]` or saved from the dashboard, and how two edits of one are joined."""
 
 import re
 from typing import Annotated, Self
@@ -8,6 +8,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from spinwatch_queries.alerts.presets import PRESETS
 from spinwatch_queries.errors import UserError
 
+TIMINGS = {
+    "every": "Check every",
+    "pending_for": "Fire once it has held for",
+    "keep_firing_for": "Resolve once it has been clear for",
+}
+_CONDITION = {"preset", "threshold", "agent", "query", "key"}
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -98,22 +104,15 @@ def _distinct(rules: list[Rule]) -> list[Rule]:
 RuleList = Annotated[list[Rule], AfterValidator(_distinct)]
 
 
-TIMINGS = {
-    "every": "Check every",
-    "pending_for": "Fire once it has held for",
-    "keep_firing_for": "Resolve once it has been clear for",
-}
-_CONDITION = {"preset", "threshold", "agent", "query", "key"}
-
-
 class Version(BaseModel, frozen=True):
-    """A rule as it once was. It has the labels of its destinations and not their URLs, so an address can hold it."""
+    """A version is a rule as it once was. It has labels in place of URLs, so that an address can hold it."""
 
     rule: Rule
     labels: tuple[str, ...] = ()
 
 
 def changes(before: Version, now: Version) -> list[str]:
+    """Say what somebody else changed while the rule was being edited."""
     old, new = before.rule, now.rule
     said = [
         (old.sql != new.sql, f"Alert on: {new.condition}"),
@@ -128,6 +127,6 @@ def changes(before: Version, now: Version) -> list[str]:
 def merged(opened: Rule, mine: Rule, theirs: Rule) -> Rule:
     """Take from `mine` each field that differs from `opened`, and the rest from `theirs`."""
     touched = {name for name in Rule.model_fields if getattr(mine, name) != getattr(opened, name)}
-    if touched & _CONDITION and mine.preset != theirs.preset:  # a threshold means nothing to another preset
+    if touched & _CONDITION and mine.preset != theirs.preset:  # A threshold means nothing to another preset.
         touched |= _CONDITION
     return theirs.model_copy(update={name: getattr(mine, name) for name in touched})

@@ -10,8 +10,8 @@ import msgspec
 
 from spinwatch_queries.alerts import history, messages
 from spinwatch_queries.alerts.destinations import Destination
-from spinwatch_queries.alerts.matches import key_columns
 from spinwatch_queries.alerts.rules import Rule, Version
+from spinwatch_queries.alerts.states import key_columns
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.store import Store
 from spinwatch_queries.user_sql import reader
@@ -25,7 +25,7 @@ class Entry:
     # "collector" is a rule from another process's file, known here without its URLs.
     origin: Literal["dashboard", "file", "collector"]
     labels: dict[str, str]  # of its destinations, by id; equal ones are numbered
-    version: int = 0  # changes with each save
+    version: int = 0  # This changes with each save.
 
     @classmethod
     def of(cls, rule: Rule, origin: Literal["dashboard", "file"]) -> "Entry":
@@ -75,7 +75,7 @@ def create(store: Store, file_rules: Sequence[Rule], rule: Rule) -> None:
     with _saving:
         if rule.name in by_name(store, file_rules):
             raise UserError(f'A rule named "{rule.name}" already exists.')
-        history.forget(store, rule.name)  # a rule that left the file may have had the name
+        history.forget(store, rule.name)  # A rule that left the file may have had the name.
         _store_rule(store, rule)
 
 
@@ -93,7 +93,7 @@ def _check(store: Store, rule: Rule) -> None:
     """Refuse a rule that could not work."""
     key_columns(rule, reader.run(store, rule.sql, max_rows=0))
     for destination in Entry.of(rule, "dashboard").destinations:
-        if not destination.is_dashboard_variable:  # it need only be set where alerts are evaluated
+        if not destination.is_dashboard_variable:  # It need only be set where alerts are evaluated.
             try:
                 destination.check()
             except UserError as error:

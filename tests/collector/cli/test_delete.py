@@ -15,7 +15,7 @@ from spinwatch_collector.service.operations.deleting import delete_runs, erase_u
 from spinwatch_collector.service.operations.upkeep import reanalyse_runs, reprice_calls
 from spinwatch_collector.service.services import Services
 from spinwatch_collector.service.watching import Watcher
-from spinwatch_queries.alerts import rule_runner
+from spinwatch_queries.alerts import evaluator
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.alerts.states import advance
 from spinwatch_queries.errors import UserError
@@ -206,9 +206,9 @@ def test_an_evaluation_under_way_does_not_bring_an_erased_alert_back(store, call
         erasure.join(5)
         return advance(*arguments, **options)
 
-    monkeypatch.setattr(rule_runner, "advance", advance_during_erasure)
+    monkeypatch.setattr(evaluator, "advance", advance_during_erasure)
     reader = Reader(store)
-    rule_runner.RuleRunner(store, reader, Rule(name="users", query="SELECT user_id FROM runs"), []).step()
+    evaluator.RuleRunner(store, reader, Rule(name="users", query="SELECT user_id FROM runs"), []).step()
     erasure.join()
     reader.close()
     assert USER not in everything(store)

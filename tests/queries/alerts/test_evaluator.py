@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from spinwatch_queries.alerts import evaluator, history, notifier, rule_runner, saved_rules
+from spinwatch_queries.alerts import evaluator, history, notifier, saved_rules
 from spinwatch_queries.alerts.evaluator import Evaluator
 from spinwatch_queries.alerts.rules import Rule
 from spinwatch_queries.alerts.status import statuses
@@ -17,7 +17,7 @@ QUERY = "SELECT run_id, cost_usd FROM runs WHERE cost_usd > 5"
 
 @pytest.fixture(autouse=True)
 def hurried(monkeypatch):
-    monkeypatch.setattr(rule_runner, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(evaluator, "QUIET_SECONDS", 0.1)
     monkeypatch.setattr(notifier, "FIRST_RETRY_SECONDS", 0.1)
     monkeypatch.setattr(notifier, "LONGEST_RETRY_SECONDS", 0.3)
     monkeypatch.setattr(evaluator, "RELOAD_SECONDS", 0.3)
@@ -94,7 +94,7 @@ def test_a_webhook_gets_the_rule_the_run_its_link_and_the_values(store, hook):
 
 
 def test_a_new_rule_lists_old_imports_and_tells_nobody_of_them(store, hook, monkeypatch):
-    monkeypatch.setattr(rule_runner, "IMPORT_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(evaluator, "IMPORT_PAUSE_SECONDS", 0)
     add_run(store, "old", 90 * DAY, cost_usd=6, source="old.jsonl", received_us=history.now_us())
     add_run(store, "live", cost_usd=6, source="live.jsonl")
     with Evaluator(store, [], DASHBOARD), Webhook() as later:
@@ -110,7 +110,7 @@ def test_a_new_rule_lists_old_imports_and_tells_nobody_of_them(store, hook, monk
     "query", [QUERY, "SELECT agent, sum(cost_usd) FROM runs GROUP BY agent HAVING sum(cost_usd) > 5"]
 )
 def test_a_running_rule_tells_nobody_of_old_runs_that_are_imported_later(store, hook, monkeypatch, query):
-    monkeypatch.setattr(rule_runner, "IMPORT_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(evaluator, "IMPORT_PAUSE_SECONDS", 0)
     rule = expensive(hook, query=query)
     with Evaluator(store, [rule], DASHBOARD):
         wait_for(lambda: status(store, rule).evaluated_us)
@@ -147,18 +147,18 @@ def test_a_destination_that_is_added_again_gets_no_old_alerts(store, hook):
 
 
 def test_an_import_that_spans_evaluations_makes_one_digest(store, hook, monkeypatch):
-    monkeypatch.setattr(rule_runner, "IMPORT_PAUSE_SECONDS", 600)
+    monkeypatch.setattr(evaluator, "IMPORT_PAUSE_SECONDS", 600)
     with Evaluator(store, [expensive(hook)], DASHBOARD):
         for count, run_id in enumerate("abc", 1):
             add_run(store, run_id, cost_usd=6, source="runs.jsonl")
             wait_for(lambda count=count: status(store).firing == count)
-        monkeypatch.setattr(rule_runner, "IMPORT_PAUSE_SECONDS", 0)
+        monkeypatch.setattr(evaluator, "IMPORT_PAUSE_SECONDS", 0)
         wait_for(lambda: hook.messages)
     assert told(hook) == [["a", "b", "c"]]
 
 
 def test_an_endless_burst_is_not_held_for_ever(store, hook, monkeypatch):
-    monkeypatch.setattr(rule_runner, "LONGEST_HOLD_SECONDS", 0.3)
+    monkeypatch.setattr(evaluator, "LONGEST_HOLD_SECONDS", 0.3)
     with Evaluator(store, [expensive(hook, query="SELECT toString(now64(6)) AS run_id")], DASHBOARD):
         wait_for(lambda: hook.messages)
 

@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from spinwatch_queries.alerts.matches import matches
 from spinwatch_queries.alerts.presets import PRESETS, finding_query
 from spinwatch_queries.alerts.preview import preview
 from spinwatch_queries.alerts.rules import Rule
+from spinwatch_queries.alerts.states import matches
 from spinwatch_queries.user_sql import reader
 from spinwatch_queries.user_sql.views import VIEWS
 from tests.queries.alerts.support import DAY, HOUR, add_run, ago_ns, run_row

@@ -3,14 +3,14 @@ from itertools import pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from spinwatch_queries.alerts.matches import key_columns, matches
 from spinwatch_queries.alerts.rules import Rule
-from spinwatch_queries.alerts.states import SECOND_US, Match, advance
+from spinwatch_queries.alerts.states import SECOND_US, Alert, advance, key_columns, matches
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.user_sql import reader
 
-MATCH = Match("run", "", "")
+MATCH = Alert(rule="rule", alert_id="id", run_id="run", summary="", details="")
 
 
 def rule(**fields):
@@ -63,7 +63,7 @@ def test_an_alert_fires_only_after_holding_and_never_overlaps_itself(rows, wait,
 
 def test_a_change_of_values_changes_nothing():
     [alert] = advance(rule(), [], {"id": MATCH}, 1)
-    assert advance(rule(), [alert], {"id": Match("run", "other words", "cost: 9")}, 2) == []
+    assert advance(rule(), [alert], {"id": replace(MATCH, summary="other words", details="cost: 9")}, 2) == []
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,0 @@
-SELECT *
-FROM alert_rows FINAL
-WHERE rule = {rule:String} AND resolved_us IS NULL
