@@ -32,7 +32,7 @@ SETTINGS = {
     "split_intersecting_parts_ranges_into_layers_final": 0,  # random ids overlap everywhere: it only adds work
     "date_time_output_format": "iso",
 }
-# What a server that is up, but cannot do any work just now, answers
+# A server answers these when it is up, but cannot do any work just now.
 OUTAGES = {
     "ALL_CONNECTION_TRIES_FAILED",
     "ALL_REPLICAS_ARE_STALE",
@@ -45,11 +45,11 @@ OUTAGES = {
     "TOO_MANY_PARTS",
     "TOO_MANY_SIMULTANEOUS_QUERIES",
 }
-# What reading a part answers, if a full disk cut its files short
+# Reading a part fails with these if a full disk cut its files short.
 CUT_SHORT = {"ATTEMPT_TO_READ_AFTER_EOF", "CANNOT_READ_ALL_DATA", "CORRUPTED_DATA"}
 SPAN_TABLES = ("span_rows", "texts")
 
-MOST_BOUND_CHARS = 50_000  # a server refuses a bound parameter of over 128 kB
+MOST_BOUND_CHARS = 50_000  # A server refuses a bound parameter of over 128 kB.
 _PLACEHOLDER = re.compile(r"\{(\w+):([^}]+)\}")
 
 encode_rows = msgspec.json.Encoder().encode_lines
@@ -74,12 +74,12 @@ def _bind(query: str, parameters: Parameters) -> tuple[str, dict[str, Any], dict
 
 
 class Store:
-    """Safe to share between threads. Queries name their parameters as `{name:Type}`, and lists may have any length."""
+    """Threads can share a store. Queries name their parameters as `{name:Type}`, and lists may have any length."""
 
     def __init__(self, connect: Callable[[], Client], cluster: str = "", disk: Disk | None = None) -> None:
         self.connect = connect
         self.cluster = cluster
-        self.disk = disk  # a server looks after its own
+        self.disk = disk  # A server looks after its own.
         self.may_hold_deleted_runs = True  # Only an embedded store, which has no other writer, can know better.
         self._idle: LifoQueue[Client] = LifoQueue()
 
@@ -101,11 +101,11 @@ class Store:
             raise
 
     def rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:
-        """Each result row as a `row_type` (a Struct or `dict`), matched by column name."""
+        """Return each result row as a `row_type` (a Struct or `dict`), matched by column name."""
         return msgspec.json.Decoder(row_type).decode_lines(self.lines(query, parameters))
 
     def ordered_rows(self, row_type: type[Row], query: str, parameters: Parameters = None) -> list[Row]:
-        """Read rows into an `array_like` Struct by position, since names would be half the bytes of a wide row."""
+        """Read rows by position, into tuples or an `array_like` Struct. Names would be half the bytes of a wide row."""
         return msgspec.json.Decoder(row_type).decode_lines(self._read(query, parameters, "JSONCompactEachRow"))
 
     def lines(self, query: str, parameters: Parameters = None) -> bytes:
@@ -113,7 +113,7 @@ class Store:
         return self._read(query, parameters, "JSONEachRow")
 
     def column(self, query: str, parameters: Parameters = None) -> list[Any]:
-        """The values of a one-column result."""
+        """Return the values of a one-column result."""
         return [value for row in self.rows(dict, query, parameters) for value in row.values()]
 
     def frame(self, query: str, parameters: Parameters = None) -> "pl.DataFrame":

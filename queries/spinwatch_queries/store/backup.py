@@ -6,7 +6,7 @@ import msgspec
 
 from spinwatch_queries import sql_files
 from spinwatch_queries.errors import UserError
-from spinwatch_queries.store import Store, fingerprints, migrate, upkeep
+from spinwatch_queries.store import Store, deleting, fingerprints, migrate, upkeep
 
 NOT_BACKED_UP = {"run_rows", "replays", "schema_versions"}
 PIECE_BYTES = 8 * 2**20
@@ -16,15 +16,6 @@ class Piece(msgspec.Struct):
     table: str
     runs: tuple[str, str] | None  # the first and last run id, or None for a table that is not sorted by run
     rows: tuple[str, str] = ("", "")  # where it starts in the first run and ends in the last
-
-
-class _Stretch(msgspec.Struct):
-    first: tuple[str, str]
-    last: tuple[str, str]
-
-
-class _Row(msgspec.Struct):
-    run_id: str
 
 
 def pieces(store: Store) -> list[Piece]:
@@ -38,8 +29,7 @@ def pieces(store: Store) -> list[Piece]:
 def _cut(store: Store, table: str, second: str) -> Iterator[Piece]:
     for first, last in upkeep.run_ranges(store, table):
         parameters = {"table": table, "second": second, "first": first, "last": last, "bytes": PIECE_BYTES}
-        for stretch in store.rows(_Stretch, sql_files.load(__package__, "pieces"), parameters):
-            yield Piece(table, (stretch.first[0], stretch.last[0]), (stretch.first[1], stretch.last[1]))
+        yield from store.rows(Piece, sql_files.load(__package__, "pieces"), parameters)
 
 
 def read(store: Store, piece: Piece) -> bytes:
@@ -56,13 +46,13 @@ def write(store: Store, table: str, lines: bytes, schema: int) -> None:
     _require_table(store, table)
     store.insert_encoded(table, lines)
     migrate.update_rows(store, table, schema)
-    if schema < fingerprints.SCHEMA and table in ("span_rows", "texts"):  # either may come first
-        run_ids = [row.run_id for row in msgspec.json.Decoder(_Row).decode_lines(lines)]
+    if schema < fingerprints.SCHEMA and table in ("span_rows", "texts"):  # Either may come first.
+        run_ids = deleting.runs_in(lines)
         fingerprints.convert(store, min(run_ids, default=""), max(run_ids, default=""))
 
 
 def _tables(store: Store) -> dict[str, str]:
-    """Each table, with the column that orders a run's rows if it is sorted by run."""
+    """Return each table, with the column that orders a run's rows if it is sorted by run."""
     return {
         table: key[:2][-1] if key[0] == "run_id" else ""
         for table, key in upkeep.sorting_keys(store).items()

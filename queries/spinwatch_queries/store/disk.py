@@ -17,11 +17,11 @@ from spinwatch_queries.errors import DiskFull
 MB = 10**6
 RESERVE_FILE = "reserve"
 SMALLEST_RESERVE = 8 * MB
-ROOMY = 10_000 * MB  # with this much to spare, the reserve stays at its smallest
+ROOMY = 10_000 * MB  # With this much to spare, the reserve stays at its smallest.
 ROOM_TO_GROW = 2_000 * MB
-BOOKKEEPING = 2 * MB  # the engine asks for 1 MiB before any write
+BOOKKEEPING = 2 * MB  # The engine asks for 1 MiB before any write.
 HEADROOM_SHARE, SMALLEST_HEADROOM, LARGEST_HEADROOM = 0.05, 4 * MB, 256 * MB
-_COPY_MARGIN = 1.2  # the engine wants 1.1
+_COPY_MARGIN = 1.2  # The engine wants 1.1.
 _BLOCK = 2**20
 
 
@@ -91,7 +91,7 @@ class Disk:
 
     @contextmanager
     def spending_reserve_if_full(self) -> Iterator[None]:
-        spend = self._free() < SMALLEST_RESERVE and not self._lock.locked()  # or it is lent already
+        spend = self._free() < SMALLEST_RESERVE and not self._lock.locked()  # If locked, it is lent already.
         with self.spending_reserve() if spend else nullcontext():
             yield
         self.tend()
@@ -113,10 +113,10 @@ class Disk:
             raise DiskFull(f"The store's disk is too full {purpose}. Free at least {-(-lacking // MB):,} MB on it.")
 
     def _resize(self, size: int) -> None:
-        with suppress(OSError), self._reserve.open("ab", buffering=0) as file:  # a short reserve stops the writes
+        with suppress(OSError), self._reserve.open("ab", buffering=0) as file:  # A short reserve stops the writes.
             if file.tell() > size:
                 file.truncate(size)
             elif file.tell() < size:
-                block = os.urandom(_BLOCK)  # zeros would take no room on a file system that compresses
+                block = os.urandom(_BLOCK)  # Zeros would take no room on a file system that compresses.
                 while lacking := size - file.tell():
                     file.write(block[:lacking])

@@ -10,8 +10,7 @@ from importlib.resources import files
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from spinwatch_queries.errors import UserError, root_cause
-from spinwatch_queries.store import Store, cluster, fingerprints, upkeep
-from spinwatch_queries.store.final_schema import FinalSchema
+from spinwatch_queries.store import Store, cluster, final_schema, fingerprints, upkeep
 
 VERSIONS_TABLE = (
     "CREATE TABLE IF NOT EXISTS schema_versions (version UInt32) ENGINE = ReplacingMergeTree ORDER BY version"
@@ -39,9 +38,9 @@ def migrate(store: Store) -> None:
     require_known_schema(current, "store")
     scripts = migrations()
     if not current:
-        final = FinalSchema(statement for script in scripts.values() for statement in script)
-        if _fits(store, final):
-            scripts = {max(scripts): final.statements()}
+        creates, columns = final_schema.fold(statement for script in scripts.values() for statement in script)
+        if _fits(store, columns):
+            scripts = {max(scripts): creates}
     for version, statements in scripts.items():
         if version > current:
             _execute(store, statements)
@@ -51,13 +50,10 @@ def migrate(store: Store) -> None:
             store.insert("schema_versions", [{"version": version}])
 
 
-def _fits(store: Store, final: FinalSchema) -> bool:
+def _fits(store: Store, columns: dict[str, set[str]]) -> bool:
     """Say whether the tables that exist are final. Another release's first start may have been interrupted."""
-    query = (
-        "SELECT table, groupArray(name) AS names FROM system.columns WHERE database = currentDatabase() GROUP BY table"
-    )
-    existing = {row["table"]: set(row["names"]) for row in store.rows(dict, query)}
-    return all(existing.get(name, table.columns) == table.columns for name, table in final.tables.items())
+    query = "SELECT table, groupArray(name) FROM system.columns WHERE database = currentDatabase() GROUP BY table"
+    return all(columns.get(table, names) == names for table, names in store.ordered_rows(tuple[str, set[str]], query))
 
 
 def update_rows(store: Store, table: str, schema: int) -> None:

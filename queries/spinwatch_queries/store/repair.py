@@ -53,7 +53,7 @@ class Inspector:
         self._store, self._disk = store, disk
         self._whole: set[str] = set()
         self._seen: set[tuple[str, ...]] = set()  # each part's folder, with its table's
-        self._unfinished = True  # the last process may have stopped in the middle of a repair
+        self._unfinished = True  # The last process may have stopped in the middle of a repair.
         self._lock = threading.Lock()
 
     @contextmanager
@@ -80,7 +80,7 @@ class Inspector:
             self._whole = {part.path for part in active if part not in damaged}
             for part in damaged:
                 for source in filter(part.replaces, parts):
-                    with suppress(FileNotFoundError):  # a rename needs no room
+                    with suppress(FileNotFoundError):  # A rename needs no room.
                         Path(source.path).rename(Path(source.path).parent / "detached" / source.name)
             if damaged or self._unfinished:
                 self._unfinished = True
@@ -104,11 +104,11 @@ class Inspector:
         """The engine's own check reads the whole part, so it only confirms a suspicion."""
         try:
             sizes = {file.name: file.stat().st_size for file in Path(part.path).iterdir()}
-        except FileNotFoundError:  # merged away meanwhile
+        except FileNotFoundError:  # It was merged away meanwhile.
             return False
         notes = [size for name, size in sizes.items() if name.endswith(".txt") and name != "count.txt"]
         if sum(sizes.values()) - sum(notes) >= part.bytes_on_disk and all(size % 512 for size in notes):
-            return False  # a disk cuts a file at the end of a block
+            return False  # A disk cuts a file at the end of a block.
         check = f"CHECK TABLE {part.table} PART '{part.name}' SETTINGS check_query_single_value_result = 0"
         with self._store.client() as client:
             return any(line.split(b"\t")[1] == b"0" for line in client.raw_query(check).splitlines())
@@ -125,6 +125,6 @@ class Inspector:
         try:
             self.inspect()
         except DiskFull:
-            pass  # /healthz says so, and every write
+            pass  # /healthz says so, and so does every write.
         except (DatabaseError, OSError) as error:
             log.warning("The store's parts could not be checked: %s", error)

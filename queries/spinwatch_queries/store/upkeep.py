@@ -1,4 +1,4 @@
-"""Housekeeping: what still needs analysis, what has expired, and deleting it."""
+"""Housekeeping: what still needs analysis, what has expired, and which indexes are missing."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -26,8 +26,8 @@ def all_runs(store: Store) -> list[str]:
 
 def run_ranges(store: Store, table: str) -> list[tuple[str, str]]:
     """Cut a table that is sorted by run into pieces that fit in memory."""
-    ranges = store.rows(dict, sql_files.load(__package__, "run_ranges"), {"table": table, "rows": RANGE_ROWS})
-    return [(row["first"], row["last"]) for row in ranges]
+    query = sql_files.load(__package__, "run_ranges")
+    return store.ordered_rows(tuple[str, str], query, {"table": table, "rows": RANGE_ROWS})
 
 
 def priced_spans(store: Store) -> Iterator[list[Span]]:
@@ -59,13 +59,9 @@ def largest_part(store: Store) -> int:
 
 def sorting_keys(store: Store) -> dict[str, list[str]]:
     """Return the columns that each table is sorted by."""
-    query = (
-        "SELECT name, sorting_key FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'"
-    )
-    return {
-        row["name"].removesuffix(cluster.LOCAL_SUFFIX): row["sorting_key"].split(", ")
-        for row in store.rows(dict, query)
-    }
+    query = "SELECT name, sorting_key FROM system.tables WHERE database = currentDatabase() AND match(engine, 'Tree$')"
+    keys = store.ordered_rows(tuple[str, str], query)
+    return {name.removesuffix(cluster.LOCAL_SUFFIX): key.split(", ") for name, key in keys}
 
 
 def _microseconds_ago(seconds: float) -> int:

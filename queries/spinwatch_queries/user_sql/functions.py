@@ -6,14 +6,14 @@ from difflib import get_close_matches
 
 import msgspec
 
-# As the engine files them in system.functions. Dictionaries, models, AI calls and introspection are left out.
+# These are categories of system.functions. Dictionaries, models, AI calls and introspection are left out.
 CATEGORIES = frozenset({
     "Aggregate", "Arithmetic", "Arrays", "Bit", "Bitmap", "Comparison", "Conditional", "Dates and Times", "Distance",
     "Encoding", "Financial", "Hash", "IP Address", "JSON", "Logical", "Map", "Mathematical", "Null", "Random Number",
     "Rounding", "String", "String Replacement", "String Search", "String Splitting", "Time Window", "Tuple",
     "Type Conversion", "ULID", "URL", "UUID",
 })  # fmt: skip
-# Harmless ones that the engine files beside file(), sleep() and getSetting().
+# These are harmless, though the engine files them beside file(), sleep() and getSetting().
 EXTRAS = frozenset({
     "bar", "byteSize", "caseWithExpression", "countDigits", "finalizeAggregation", "formatReadableDecimalSize",
     "formatReadableQuantity", "formatReadableSize", "formatReadableTimeDelta", "identity", "initializeAggregation",
@@ -21,12 +21,12 @@ EXTRAS = frozenset({
     "rowNumberInAllBlocks", "runningConcurrency", "throwIf", "toTypeName", "transform", "variantElement",
     "variantType", "version", "visibleWidth",
 })  # fmt: skip
-# In an allowed category, but able to load a schema file or a dictionary.
+# These are in an allowed category, but can load a schema file or a dictionary.
 EXCLUDED = frozenset({"formatRow", "formatRowNoNewline", "naiveBayesNgrams"})
-# Syntax that the parser writes as a call.
+# The parser writes this syntax as a call.
 SYNTAX = frozenset({"exists", "grouping", "lambda", "untuple"})
 CLOCKS = ("now64", "now", "today", "yesterday", "curdate", "current_date", "current_timestamp", "utctimestamp")
-# Table functions that only count or repeat their arguments.
+# These table functions only count or repeat their arguments.
 GENERATORS = frozenset({"generate_series", "generateseries", "numbers", "sqlstandardvalues", "values"})
 
 _COMBINATOR = re.compile(
@@ -41,7 +41,7 @@ class Function(msgspec.Struct):
 
 
 class Functions:
-    """One engine's functions. Names are compared in lower case, since some of them are case-insensitive."""
+    """These are one engine's functions. Names are compared in lower case, since some are case-insensitive."""
 
     def __init__(self, functions: Iterable[Function]) -> None:
         # An alias can differ from its function only in case, and must not replace it.
@@ -58,7 +58,7 @@ class Functions:
         return name.lower() in SYNTAX or self.is_aggregate(name)
 
     def takes_function(self, name: str) -> bool:
-        """Whether its first argument may be the bare name of another function, as in `arrayMap(lower, names)`."""
+        """Say whether its first argument may be the bare name of another function, as in `arrayMap(lower, names)`."""
         return self.exists(name) and self._resolved(name).name.startswith(("array", "map"))
 
     def closest(self, name: str) -> str | None:

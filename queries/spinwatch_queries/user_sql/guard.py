@@ -40,7 +40,7 @@ _IN = re.compile(r"(global)?(not)?(null)?in(ignoreset)?", re.IGNORECASE)
 
 
 class Names(msgspec.Struct):
-    """What a name in a query could reach."""
+    """A name in a query could reach these."""
 
     database_name: str
     databases: list[str]
@@ -52,7 +52,7 @@ def check_text(canonical: str) -> None:
     if not re.match(r"\(*(SELECT|WITH) ", canonical):
         raise QueryError(ONLY_SELECT)
     if any(quoted[0] == "`" and "\\n" in quoted for quoted in QUOTED.findall(canonical)):
-        raise QueryError("A name cannot contain a line break.")  # it would forge a line of the tree
+        raise QueryError("A name cannot contain a line break.")  # It would forge a line of the tree.
     code = QUOTED.sub("''", canonical)
     for pattern, (word, message) in _REFUSED_CLAUSES.items():
         if re.search(pattern, code):

@@ -31,7 +31,7 @@ _functions: dict[str | None, Functions] = {}  # by engine version: listing them 
 class Result(msgspec.Struct):
     columns: list[Column]
     rows: list[list[Any]]
-    truncated: bool  # there were more rows than the limit
+    truncated: bool  # There were more rows than the limit.
     grouped_by: frozenset[str] = frozenset()
     totals: list[Any] | None = None  # the row that WITH TOTALS adds
 
@@ -71,13 +71,13 @@ def run(store: Store, query: str, max_rows: int = MAX_ROWS) -> Result:
 
 @dataclass(frozen=True)
 class Checked:
-    written: str  # errors are explained in terms of this
+    written: str  # Errors are explained in terms of this.
     canonical: str  # the only text that may be run
     grouped_by: frozenset[str] = frozenset()
     reads_clock: bool = False
 
     def over(self, views: Mapping[str, str]) -> "Checked":
-        """The same query, reading these selections of ours in place of the views."""
+        """Return the same query, reading these selections of ours in place of the views."""
         named = ", ".join(f"{view} AS ({selection})" for view, selection in views.items())
         return replace(self, canonical=f"WITH {named} SELECT * FROM ({self.canonical})")
 

@@ -25,7 +25,7 @@ class Column(msgspec.Struct):
 
     @property
     def base_type(self) -> str:
-        """The type without Nullable, LowCardinality or parameters: `DateTime64`, `Array`, `String`."""
+        """This is the type without Nullable, LowCardinality or parameters: `DateTime64`, `Array`, `String`."""
         return re.sub(r"^(Nullable\(|LowCardinality\()*|\W.*", "", self.type)
 
     @property
@@ -38,7 +38,8 @@ class Column(msgspec.Struct):
 
 
 def schema(store: Store) -> dict[str, list[Column]]:
-    rows = store.rows(dict, sql_files.load(__package__, "columns"), {"views": list(VIEWS)})
+    query = "SELECT table, name, type FROM system.columns WHERE database = currentDatabase() ORDER BY position"
+    rows = store.rows(dict, query)
     return {view: [Column(row["name"], row["type"]) for row in rows if row["table"] == view] for view in VIEWS}
 
 

@@ -1,5 +1,5 @@
 -- Cut a range of runs into stretches of about as many bytes as asked. A row's column names count too.
-SELECT min(key) AS first, max(key) AS last
+SELECT {table:String} AS table, [min(key).1, max(key).1] AS runs, [min(key).2, max(key).2] AS rows
 FROM (
     SELECT
         (run_id, {second:Identifier}) AS key,
