@@ -40,7 +40,7 @@ def query(name: str, **clauses: str) -> str:
 
 _FLAGGED = "has(findings.minor, false)"
 _SORT_KEYS = {
-    "waste": f"if({_FLAGGED}, 1 + 1e9 * hasAny(findings.kind, {WRONG_ANSWERS}) + ({_SCORE}), 0)",
+    "waste": f"1e9 * hasAny(findings.kind, {WRONG_ANSWERS}) + 1e6 * {_FLAGGED} + {_SCORE}",
     "started": "start_ns",
     "duration": "end_ns - start_ns",
     "turns": "llm_calls",
