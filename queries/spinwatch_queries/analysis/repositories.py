@@ -5,10 +5,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from spinwatch.core.vendors.programs import PROGRAMS
+
+_IN_PROJECT = "|".join(re.escape(each.worktrees_in_project) for each in PROGRAMS if each.worktrees_in_project)
+_IN_HOME = "|".join(re.escape(each.worktrees_in_home) for each in PROGRAMS if each.worktrees_in_home)
 _GIT_LINK = re.compile(r"gitdir: (.+?)(?:/\.git|/\.bare)?/worktrees/[^/]+\s*")
-# As in shop/.worktrees/3, shop/.claude/worktrees/fix, shop.worktrees/fix and shop__worktrees/fix.
-_BESIDE_REPOSITORY = re.compile(r"(?:[/\\]\.claude[/\\]|[/\\]\.|(?<![/\\])[._-]+)worktrees[/\\].*")
-_IN_CODEX_HOME = re.compile(r"([/\\]\.codex[/\\]worktrees)[/\\][^/\\]+(?=[/\\])")  # ID/NAME
+# As in shop/.worktrees/3, shop/.AGENT/worktrees/fix, shop.worktrees/fix and shop__worktrees/fix.
+_BESIDE_REPOSITORY = re.compile(rf"(?:[/\\](?:{_IN_PROJECT})[/\\]|[/\\]\.|(?<![/\\])[._-]+)worktrees[/\\].*")
+_WITH_AN_ID = re.compile(rf"([/\\](?:{_IN_HOME})[/\\]worktrees)[/\\][^/\\]+(?=[/\\])")
 
 
 def repository_of(folder: str) -> str:
@@ -20,4 +24,4 @@ def repository_of(folder: str) -> str:
             with (top / ".git").open() as file:
                 if found := _GIT_LINK.fullmatch(file.read(4096)):
                     return os.path.normpath(top / found[1] / path.relative_to(top))
-    return _IN_CODEX_HOME.sub(r"\1", _BESIDE_REPOSITORY.sub("", folder)) or folder
+    return _WITH_AN_ID.sub(r"\1", _BESIDE_REPOSITORY.sub("", folder)) or folder

@@ -45,6 +45,8 @@ class Program(NamedTuple):
     command: str = ""
     owns_code: bool = False  # whether its user can change its source
     sessions: tuple[Folder, ...] = ()  # where it keeps them
+    worktrees_in_project: str = ""  # the folder of a repository in which it makes `worktrees/NAME`
+    worktrees_in_home: str = ""  # the folder of the user's in which it makes `worktrees/ID/REPOSITORY`
     logs_history: bool = False  # its transcript has every item of the history, and the settings of each turn
 
     # What its requests show
@@ -131,6 +133,7 @@ CLAUDE_CODE = Program(
         Folder("CLAUDE_CONFIG_DIR", ".claude", "projects"),
         Folder("CLAUDE_CONFIG_DIR", Folder("XDG_CONFIG_HOME", ".config", "claude"), "projects"),
     ),
+    worktrees_in_project=".claude",
     user_agent="claude-cli",
     session_header="x-claude-code-session-id",
     uncached_line="x-anthropic-billing-header:",
@@ -181,6 +184,7 @@ CODEX = Program(
     "Codex",
     "codex",
     sessions=(Folder("CODEX_HOME", ".codex", "sessions"), Folder("CODEX_HOME", ".codex", "archived_sessions")),
+    worktrees_in_home=".codex",
     logs_history=True,
     user_agent="codex",
     session_header="session-id",
