@@ -76,6 +76,13 @@ class RowQueue:
 
     def __init__(self) -> None:
         self.waiting: list[_Waiting | None] = []
+        self.unfinished: dict[Conversation, None] = {}  # those with open calls, as an ordered set
+
+    def pause(self) -> None:
+        """Add the open calls as they stand, since the files have no more lines for now."""
+        for conversation in self.unfinished:
+            for call in conversation.calls.values():
+                conversation.end_call(call, final=False)
 
     def drain(self) -> list[Row | None]:
         """Each stage goes over all the rows before the next begins. Its code then stays in the processor's caches."""
@@ -86,7 +93,7 @@ class RowQueue:
         return [make_row(fields.BY_KIND[row.kind].check(row.known) | row.columns) if row else None for row in waiting]
 
 
-@dataclass
+@dataclass(eq=False)
 class Conversation:
     """One agent's thread: the main one or a subagent's. Each has its own cache, and so its own agent name."""
 
@@ -96,6 +103,9 @@ class Conversation:
     subagent: str = ""
     parent_id: str = ""
     seen: set[int] = field(default_factory=set)  # its finished rows, since a log can repeat its own lines
+    most_open: int = 1
+    calls: dict[str, LoggedCall] = field(default_factory=dict)  # the open ones, which may get more lines
+    latest: LoggedCall | None = None  # of those, the one that was last asked for
     version: str = ""
     title: str = ""  # the program's own; until it gives one, the first prompt stands in
     project: str = ""
@@ -156,6 +166,20 @@ class Conversation:
         if answered:
             self.note_what_preceded(call)
         return call
+
+    def open_call(self, key: str, time_ns: int, provider: str | None = None, model: str | None = None) -> LoggedCall:
+        """Give the call with this key, where a log spreads one over several lines. Later calls end it."""
+        if key not in self.calls:
+            self.calls[key], self.rows.unfinished[self] = self.begin_call(key, time_ns, provider, model), None
+            if len(self.calls) > self.most_open:
+                self.end_call(self.calls.pop(next(iter(self.calls))))
+        self.latest = self.calls[key]
+        return self.latest
+
+    def end_open_calls(self) -> None:
+        for call in self.calls.values():
+            self.end_call(call)
+        self.calls, self.latest = {}, None
 
     def note_what_preceded(self, call: LoggedCall) -> None:
         call.compacted, call.loaded_tools = self.compacted or None, self.loaded_tools[:LOADED_TOOLS] or None
@@ -300,12 +324,12 @@ class Conversation:
         for place, (key, what, text) in enumerate(opening, -len(opening)):
             self.keep(key, time_ns + place, what, text)
 
-    def forget_text(self, *calls: LoggedCall | None) -> None:
-        """Keep only ids, counts and hashes, here and in these calls, so that what was read can be saved."""
+    def forget_text(self) -> None:
+        """Keep only ids, counts and hashes, so that what was read can be saved."""
         self.title = self.project = self._first_prompt = ""
         self._told, self._requests, self._results = {}, {}, {}
         self._opening = self._opening and []
-        for call in filter(None, (self._answer, *calls)):
+        for call in filter(None, (self._answer, *self.calls.values())):
             call.forget_text()
 
     def _note_answer(self, call: LoggedCall) -> None:

@@ -51,50 +51,21 @@ def _edition() -> object:
     return xxh3_128_hexdigest(code), HASH_VERSION, records.VERSION
 
 
-class Reading:
-    """Each pass gives the rows of what was written since the last one."""
+class _DamageMarks:
+    """Damage may hide a call of any run that is next to it or around it, whose cost is then a lower bound.
 
-    def __init__(self, source: Source, observer: Observer, *, growing: bool = False) -> None:
-        self.source, self._queue = source, RowQueue()
-        self._main = File(source.path, observer, self._queue, growing)
-        self.files = {source.path: self._main}
-        self._read = source.reader(self._main) if isinstance(source.reader, type) else source.reader
-        self._stamp, self._spans, self._sessions = stamp_of(source), Counter[str](), set[str]()
+    The mark is on one of the run's own spans, so reading a mended file takes it away.
+    """
+
+    def __init__(self) -> None:
         self._latest: Row | None = None
         self._place, self._damage_place = 0, -1  # of the next row, and of the row after the latest damage
         self._first_places: dict[str, int] = {}  # by run
-        self._marked: dict[str, str] = {}  # by run: the span that says that it is damaged
+        self._marked: dict[str, str] = {}  # by run: the span that bears the mark
 
-    def can_go_on(self, source: Source) -> bool:
-        return all(path in source.paths and file.can_go_on() for path, file in self.files.items())
-
-    def rows(self) -> Iterator[Row]:
-        """The rows are masked, and not yet priced."""
-        name, with_content = os.fsencode(self.source.path).decode(errors="replace"), keeps_content()
-        read = self._with_damage_marked()
-        while rows := list(islice(read, MASKED_TOGETHER)):
-            for span, _ in rows:
-                span.source = name
-                self._spans[span.run_id] += 1
-                if span.response_id and span.scope == TRANSCRIPT_SCOPE:
-                    self._sessions.add(span.run_id)
-            conceal([row.span for row in rows], [text for row in rows for text in row.texts], with_content)
-            yield from rows
-
-    def receipts(self) -> list[Receipt]:
-        """The receipts are for the first pass. If a file could not be read to its end, their stamp matches nothing."""
-        source = xxh3_128_hexdigest(os.fsencode(self.source.path.absolute()))
-        stamp = "" if any(file.cut_short for file in self.files.values()) else self._stamp
-        runs = self._spans
-        return [Receipt(run, source, stamp, len(runs), spans, run in self._sessions) for run, spans in runs.items()]
-
-    def _with_damage_marked(self) -> Iterator[Row]:
-        """Damage may hide a call of any run that is next to it or around it, whose cost is then a lower bound.
-
-        The mark is on one of the run's own spans, so reading a mended file takes it away.
-        """
+    def added_to(self, rows: Iterator[Row | None]) -> Iterator[Row]:
         held = None
-        for row in self._as_read():
+        for row in rows:
             if not row:
                 self._damage_place, held = self._place, self._latest and self._mark(self._latest)
                 continue
@@ -112,6 +83,43 @@ class Reading:
             row.span.uncounted = DAMAGED
         return row
 
+
+class Reading:
+    """Each pass gives the rows of what was written since the last one."""
+
+    def __init__(self, source: Source, observer: Observer, *, growing: bool = False) -> None:
+        self.source, self._queue = source, RowQueue()
+        self._main = File(source.path, observer, self._queue, growing)
+        self.files = {source.path: self._main}
+        self._read = source.reader(self._main) if isinstance(source.reader, type) else source.reader
+        self._stamp, self._spans, self._sessions = stamp_of(source), Counter[str](), set[str]()
+        self._marks = _DamageMarks()
+
+    def can_go_on(self, source: Source) -> bool:
+        return all(path in source.paths and file.can_go_on() for path, file in self.files.items())
+
+    def rows(self) -> Iterator[Row]:
+        """The rows are masked, and not yet priced."""
+        name, with_content = os.fsencode(self.source.path).decode(errors="replace"), keeps_content()
+        if not self._main.offset:  # A document is read whole each time, and may have been mended.
+            self._marks = _DamageMarks()
+        read = self._marks.added_to(self._as_read())
+        while rows := list(islice(read, MASKED_TOGETHER)):
+            for span, _ in rows:
+                span.source = name
+                self._spans[span.run_id] += 1
+                if span.response_id and span.scope == TRANSCRIPT_SCOPE:
+                    self._sessions.add(span.run_id)
+            conceal([row.span for row in rows], [text for row in rows for text in row.texts], with_content)
+            yield from rows
+
+    def receipts(self) -> list[Receipt]:
+        """The receipts are for the first pass. If a file could not be read to its end, their stamp matches nothing."""
+        source = xxh3_128_hexdigest(os.fsencode(self.source.path.absolute()))
+        stamp = "" if any(file.cut_short for file in self.files.values()) else self._stamp
+        runs = self._spans
+        return [Receipt(run, source, stamp, len(runs), spans, run in self._sessions) for run, spans in runs.items()]
+
     def _as_read(self) -> Iterator[Row | None]:
         """None stands for damage."""
         for path in self.source.companions:
@@ -124,4 +132,5 @@ class Reading:
                     yield row
         except Unreadable as error:
             self._main.give_up(error)
+        self._queue.pause()
         yield from self._queue.drain()

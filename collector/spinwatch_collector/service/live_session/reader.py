@@ -76,14 +76,10 @@ class SessionReader:
         self._find_subagents()
         if not any(file.has_grown for file in self._files.values()):
             return False
-        for _pause in self._transcript(*self._files.values()):
-            for span, _ in filter(None, self._transcript.file.rows.drain()):
-                prices.apply(span)
-                earlier = self._spans.get(key := (span.run_id, span.span_id))
-                if earlier and not span.output:  # An open call comes again, without the text that was forgotten.
-                    span.fingerprint = earlier.fingerprint
-                span.input = span.output = span.title = span.project = span.reason = ""
-                span.error, self._spans[key] = span.error and "failed", span
+        for _ in self._transcript(*self._files.values()):
+            self._keep_rows(prices)
+        self._transcript.file.rows.pause()
+        self._keep_rows(prices)
         self._transcript.forget_text()
         for span in sorted(self._spans.values(), key=lambda span: span.start_ns)[:-RECENT_SPANS]:
             span.fingerprint, span.requested_tools = "", ()
@@ -95,6 +91,15 @@ class SessionReader:
         """A resumed transcript may open with the lines of earlier sessions, which are runs of their own."""
         latest = max(self._spans.values(), key=lambda span: span.start_ns, default=None)
         return [span for span in self._spans.values() if latest and span.run_id == latest.run_id]
+
+    def _keep_rows(self, prices: Prices) -> None:
+        for span, _ in filter(None, self._transcript.file.rows.drain()):
+            prices.apply(span)
+            earlier = self._spans.get(key := (span.run_id, span.span_id))
+            if earlier and not span.output:  # An open call comes again, without the text that was forgotten.
+                span.fingerprint = earlier.fingerprint
+            span.input = span.output = span.title = span.project = span.reason = ""
+            span.error, self._spans[key] = span.error and "failed", span
 
     def _find_subagents(self) -> None:
         sessions = self._source.sessions

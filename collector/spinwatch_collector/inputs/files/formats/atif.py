@@ -69,9 +69,8 @@ class _Step(msgspec.Struct):
         self.metrics = counts_of(self.metrics)
 
     @property
-    def leads_elsewhere(self) -> bool:
-        results = self.observation.results if self.observation else ()
-        return bool(self.is_copied_context) or any(result.subagent_trajectory_ref for result in results)
+    def results(self) -> list[_Result]:
+        return self.observation.results if self.observation else []
 
 
 class _Agent(msgspec.Struct):
@@ -112,94 +111,73 @@ def _read(file: File, trajectory: _Trajectory, conversation: Conversation, key: 
     conversation.version = trajectory.agent.version or ""
     conversation.project = text_of(dig(trajectory.agent.extra, "cwd"))
     steps = [(f"{key} {number}", step) for number, step in file.parts(trajectory.steps, _Step, "step")]
-    turns = _Turns(conversation, Clock(file.path, next((step.timestamp for _, step in steps if step.timestamp), None)))
-    turns.model, turns.metered = trajectory.agent.model_name, any(step.metrics for _, step in steps)
-    if any(dig(step.metrics, "cached_tokens") for _, step in steps):  # Then a step without that count had none.
-        for metrics in [step.metrics for _, step in steps if step.metrics]:
+    clock = Clock(file.path, next((step.timestamp for _, step in steps if step.timestamp), None))
+    model, calls = trajectory.agent.model_name or "", list[LoggedCall]()
+    metered = [step.metrics for _, step in steps if step.metrics]
+    if any(metrics.get("cached_tokens") for metrics in metered):  # Then a step without that count had none.
+        for metrics in metered:
             metrics["cached_tokens"] = metrics.get("cached_tokens") or 0
     for step_key, step in steps:
-        turns.take(step_key, step)
-    turns.end()
+        if step.is_copied_context:
+            conversation.compacted = True
+        elif step.source != "agent" or step.model_name == NO_MODEL:
+            _hear(conversation, step_key, clock.at(step.timestamp), step)
+        else:
+            time_ns = clock.at(step.timestamp)
+            # Some converters spread one call over several steps, and give the counts once.
+            if step.metrics or step.llm_call_count or (step.llm_call_count is None and not metered):
+                calls.append(call := conversation.open_call(step_key, time_ns, model=step.model_name or model))
+                call.usage = _usage(step.metrics or {})
+                call.usage.passes = max(call.usage.passes, min(step.llm_call_count or 0, 2**16))
+            _act(conversation, step_key, time_ns, step, clock)
+    conversation.end_open_calls()
     # Totals can include subagents and earlier files, whose calls are counted there.
-    if not (trajectory.subagent_trajectories or any(step.leads_elsewhere for _, step in steps)):
-        has_sidechains = any(dig(step.extra, "is_sidechain") for _, step in steps)
-        turns.add_rest(key, counts_of(trajectory.final_metrics), has_sidechains)
+    refers = any(result.subagent_trajectory_ref for _, step in steps for result in step.results)
+    if not (trajectory.subagent_trajectories or refers or any(step.is_copied_context for _, step in steps)):
+        is_claude, time_ns = conversation.program == PROGRAM, clock.at()
+        rest = _rest(counts_of(trajectory.final_metrics), calls, is_claude)
+        delegated = is_claude and any(tool.name in _SUBAGENT_TOOLS for call in calls for tool in call.tools.values())
+        is_short = delegated and not any(dig(step.extra, "is_sidechain") for _, step in steps)
+        if not conversation.add_rest(key, time_ns, rest, model, id_kind="call") and is_short:
+            conversation.lacks(key, time_ns, "a subagent's calls are not logged")
     for index, inner in enumerate(trajectory.subagent_trajectories or ()):
         name = inner.trajectory_id or f"{inner.agent.name} {index}"
         _read(file, inner, Conversation(file.rows, conversation.program, conversation.session, name), f"{key} {index}")
 
 
-class _Turns:
-    model: str | None = None
-    metered = False  # whether any step has counts
+def _hear(conversation: Conversation, key: str, time_ns: int, step: _Step) -> None:
+    conversation.end_open_calls()
+    conversation.hear(time_ns)
+    conversation.compacted |= bool(dig(step.extra, "context_management") or step.observation)
+    if step.source == "user" and (text := text_of(step.message)).strip():
+        conversation.user_says(key, time_ns, text)
 
-    def __init__(self, conversation: Conversation, clock: Clock) -> None:
-        self._conversation, self._clock = conversation, clock
-        self._open: LoggedCall | None = None
-        self._calls: list[LoggedCall] = []
 
-    def take(self, key: str, step: _Step) -> None:
-        conversation = self._conversation
-        if step.is_copied_context:
-            conversation.compacted = True
-            return
-        time_ns, text = self._clock.at(step.timestamp), text_of(step.message)
-        if step.source == "agent" and step.model_name != NO_MODEL:
-            self._act(key, step, time_ns, text)
-            return
-        self.end()
-        conversation.hear(time_ns)
-        conversation.compacted |= bool(dig(step.extra, "context_management") or step.observation)
-        if step.source == "user" and text.strip():
-            conversation.user_says(key, time_ns, text)
+def _act(conversation: Conversation, key: str, time_ns: int, step: _Step, clock: Clock) -> None:
+    tools, text = step.tool_calls or [], text_of(step.message)
+    if call := conversation.latest:
+        conversation.extend(call, call.end_ns, text)
+        for tool in tools:
+            conversation.note_tool(call, tool.tool_call_id, tool.function_name)
+    if step.reasoning_content:
+        conversation.events.add(Event.THINKING)
+    for index, (record, failed) in enumerate(_steps(step, tools, text)):
+        conversation.step(f"{key} {index}", time_ns, clock.at(), record, failed=failed)
 
-    def end(self) -> None:
-        if self._open:
-            self._conversation.end_call(self._open)
-        self._open = None
 
-    def add_rest(self, key: str, totals: dict[str, Any], has_sidechains: bool) -> None:
-        """Add what the totals hold beyond the steps.
-
-        Claude Code's steps lack its subagents and side calls, and so do the totals' tokens, but not their cost.
-        """
-        conversation, calls, time_ns = self._conversation, self._calls, self._clock.at()
-        stated = _usage({name: totals.get(f"total_{name}") for name in (*_OWN_COUNTS, "cost_usd")})
-        rest, is_claude = rest_of([stated], [call.usage for call in calls]), conversation.program == PROGRAM
-        costs = [_list_price(call) if is_claude else call.usage.cost_usd for call in calls if call.usage.counted]
-        has_tokens = rest.input_tokens or rest.output_tokens
-        if stated.cost_usd and None not in costs and (has_tokens or is_claude):
-            usd = stated.cost_usd - sum(filter(None, costs))
-            rest.cost_usd = usd if usd > _ROUNDING_USD else None
-        delegated = is_claude and any(tool.name in _SUBAGENT_TOOLS for call in calls for tool in call.tools.values())
-        billed = conversation.add_rest(key, time_ns, rest, self.model or "", id_kind="call")
-        if delegated and not billed and not has_sidechains:
-            conversation.lacks(key, time_ns, "a subagent's calls are not logged")
-
-    def _act(self, key: str, step: _Step, time_ns: int, text: str) -> None:
-        conversation = self._conversation
-        # Some converters spread one call over several steps, and give the counts once.
-        if step.metrics or step.llm_call_count or (step.llm_call_count is None and not self.metered):
-            self.end()
-            call = self._open = conversation.begin_call(key, time_ns, model=step.model_name or self.model)
-            call.usage = _usage(step.metrics or {})
-            call.usage.passes = max(call.usage.passes, min(step.llm_call_count or 0, 2**16))
-            self._calls.append(call)
-        calls = step.tool_calls or []
-        if self._open:
-            conversation.extend(self._open, self._open.end_ns, text)
-            for tool in calls:
-                conversation.note_tool(self._open, tool.tool_call_id, tool.function_name)
-        if step.reasoning_content:
-            conversation.events.add(Event.THINKING)
-        for index, (record, failed) in enumerate(_steps(step, calls, text)):
-            conversation.step(f"{key} {index}", time_ns, self._clock.at(), record, failed=failed)
+def _rest(totals: dict[str, Any], calls: list[LoggedCall], is_claude: bool) -> Usage:
+    """Claude Code's steps lack its subagents and side calls, and so do the totals' tokens, but not their cost."""
+    stated = _usage({name: totals.get(f"total_{name}") for name in (*_OWN_COUNTS, "cost_usd")})
+    rest = rest_of([stated], [call.usage for call in calls])
+    costs = [_list_price(call) if is_claude else call.usage.cost_usd for call in calls if call.usage.counted]
+    if stated.cost_usd and None not in costs and (rest.input_tokens or rest.output_tokens or is_claude):
+        usd = stated.cost_usd - sum(filter(None, costs))
+        rest.cost_usd = usd if usd > _ROUNDING_USD else None
+    return rest
 
 
 def _steps(step: _Step, calls: list[_ToolCall], text: str) -> Iterator[tuple[StepRecord, bool]]:
-    results = [
-        result for result in (step.observation.results if step.observation else ()) if result.content is not None
-    ]
+    results = [result for result in step.results if result.content is not None]
     by_id = {call.tool_call_id: call for call in calls}
     unnamed = [result for result in results if result.source_call_id not in by_id]
     rest = [call for call in calls if all(result.source_call_id != call.tool_call_id for result in results)]

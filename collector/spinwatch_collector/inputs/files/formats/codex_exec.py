@@ -10,7 +10,7 @@ import msgspec
 from spinwatch.core.call.records import StepRecord
 from spinwatch.core.json_text import as_text, decode_as, dig, encode
 from spinwatch.core.segments import digest
-from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
+from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.formats import codex
 from spinwatch_collector.inputs.files.source import File, Opening, Source
 from spinwatch_collector.inputs.files.values import Clock, rest_of, text_of, usage_of
@@ -53,13 +53,10 @@ class Events:
 
     def __init__(self, file: File) -> None:
         self._conversation, self._clock, self._chain = Conversation(file.rows, PROGRAM), Clock(file.path), ""
-        self._call: LoggedCall | None = None
         self._running: set[str] = set()
 
     def __call__(self, file: File) -> Iterator[None]:
-        yield from file.feed(lambda line: self._take(line, self._clock.at()) if _EVENT.search(line) else None)
-        if self._call:
-            self._conversation.end_call(self._call, final=False)
+        return file.feed(lambda line: self._take(line, self._clock.at()) if _EVENT.search(line) else None)
 
     def _take(self, line: bytes, time_ns: int) -> None:
         event = decode_as(_Event, line)
@@ -86,13 +83,13 @@ class Events:
             return
         conversation, is_text = self._conversation, item.type in ("agent_message", "reasoning")
         if item.id not in self._running:
-            if self._call and self._call.tools and (is_text or not self._running):
+            if conversation.latest and conversation.latest.tools and (is_text or not self._running):
                 self._end_call()
-            self._call = self._call or conversation.begin_call(self._chain, time_ns)
+            call = conversation.latest or conversation.open_call(self._chain, time_ns)
             if is_text:
-                conversation.extend(self._call, time_ns, item.text if item.type == "agent_message" else "")
+                conversation.extend(call, time_ns, item.text if item.type == "agent_message" else "")
                 return
-            conversation.note_tool(self._call, item.id, item.tool or item.type)
+            conversation.note_tool(call, item.id, item.tool or item.type)
             self._running.add(item.id)
         if is_done:
             self._running.discard(item.id)
@@ -104,6 +101,5 @@ class Events:
             conversation.step(self._chain, time_ns, time_ns, step, failed=failed, denied=denied)
 
     def _end_call(self) -> None:
-        if self._call:
-            self._conversation.end_call(self._call)
-        self._call, self._running = None, set()  # A command that is still running goes on in the background.
+        self._conversation.end_open_calls()
+        self._running.clear()  # A command that is still running goes on in the background.

@@ -13,7 +13,7 @@ from spinwatch.core.call.records import StepRecord
 from spinwatch.core.json_text import as_list, as_text, decode_as
 from spinwatch.core.messages import read_message
 from spinwatch.core.wire import gemini
-from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
+from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.source import File, Opening, Source
 from spinwatch_collector.inputs.files.values import counts_of, nanoseconds, renamed
 from spinwatch_queries.span import Event
@@ -76,7 +76,6 @@ def read_document(file: File) -> None:
     for document in file.documents():
         with file.part("the session"):
             chat.take(document)
-    chat.pause()
 
 
 class Chats:
@@ -85,9 +84,7 @@ class Chats:
 
     def __call__(self, *files: File) -> Iterator[None]:
         for file in files:
-            chat = self._chats.setdefault(file.path, _Chat(file))
-            yield from file.feed(chat.take_line)
-            chat.pause()
+            yield from file.feed(self._chats.setdefault(file.path, _Chat(file)).take_line)
 
 
 class _Chat:
@@ -95,8 +92,7 @@ class _Chat:
 
     def __init__(self, file: File) -> None:
         self._file, self._conversation = file, Conversation(file.rows, PROGRAM, str(file.path))
-        self._open: LoggedCall | None = None
-        self._ended: set[str] = set()
+        self._taken: set[str] = set()
 
     def take_line(self, line: bytes) -> None:
         self.take(decode_as(object, line))
@@ -119,10 +115,6 @@ class _Chat:
             case _:
                 self._message(record)
 
-    def pause(self) -> None:
-        if self._open:
-            self._conversation.end_call(self._open, final=False)
-
     def _describe(self, session: dict[str, Any]) -> None:
         if isinstance(summary := session.get("summary"), str):
             self._conversation.title = summary
@@ -133,16 +125,17 @@ class _Chat:
     def _message(self, given: object) -> None:
         message = msgspec.convert(given, _Message, strict=False)
         conversation, key = self._conversation, f"{self._conversation.session} {message.id}"
-        if key in self._ended:
+        if key in self._taken and key not in conversation.calls:
             return
         time_ns, text = nanoseconds(message.timestamp), read_message(message.content).text
         if message.type == "user":
-            self._ended.add(key)
+            self._taken.add(key)
             conversation.hear(time_ns)
             if text.strip() and not text.startswith("<session_context>"):
                 conversation.user_says(key, time_ns, text)
         elif message.type == "gemini" and (message.model or message.tokens):  # Otherwise the program wrote it.
-            call = self._open if self._open and self._open.key == key else self._begin(key, time_ns)
+            self._taken.add(key)
+            call = conversation.open_call(key, time_ns, gemini.PROVIDER)
             conversation.extend(call, time_ns, text, thinking=message.thoughts)
             call.request_model = message.model
             call.usage = gemini.read_usage(renamed(counts_of(message.tokens), _COUNTS))
@@ -150,13 +143,6 @@ class _Chat:
                 conversation.note_tool(call, tool.id, tool.name)
                 if tool.result is not None:
                     self._step(f"{key} {tool.id}", tool, time_ns)
-
-    def _begin(self, key: str, time_ns: int) -> LoggedCall:
-        if self._open:
-            self._conversation.end_call(self._open)
-            self._ended.add(self._open.key)
-        self._open = self._conversation.begin_call(key, time_ns, gemini.PROVIDER)
-        return self._open
 
     def _step(self, key: str, call: _ToolCall, start_ns: int) -> None:
         result = read_message(call.result).readable

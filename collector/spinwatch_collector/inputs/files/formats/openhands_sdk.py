@@ -55,20 +55,19 @@ def read(state_file: File, *event_files: File) -> None:
     conversation = Conversation(state_file.rows, PROGRAM, session, subagent)
     conversation.project = text_of(dig(state, "workspace", "working_dir"))
     used = {text_of(dig(counts, "response_id")): counts for counts in _usages(state, state_file.path)}
-    call: LoggedCall | None = None
     for file in event_files:
         with file.part("the event"):
             event = msgspec.convert(file.document(), _Event, strict=False)
             time_ns, response_id = clock.at(event.timestamp), event.llm_response_id or event.id
             if event.source != "agent" or event.kind not in ("ActionEvent", "MessageEvent"):
                 _hear(conversation, event, time_ns)
-            else:
-                if not call or call.key != response_id:  # Each action of a reply is an event.
-                    counts = used.pop(response_id, None)
-                    model = text_of(dig(counts, "model") or dig(state, "agent", "llm", "model"))
-                    call = conversation.begin_call(response_id, time_ns, model=model)
-                    call.usage, call.response_id = usage_of(counts, TOTALS), response_id
-                _say(conversation, call, event, time_ns)
+                continue
+            call = conversation.open_call(response_id, time_ns, model=text_of(dig(state, "agent", "llm", "model")))
+            call.response_id = response_id  # Each action of a reply is an event.
+            if counts := used.pop(response_id, None):
+                call.request_model = text_of(dig(counts, "model")) or call.request_model
+                call.usage = usage_of(counts, TOTALS)
+            _say(conversation, call, event, time_ns)
     for response_id, counts in used.items():  # the calls of a condenser or a subagent, or for the title
         with state_file.part("token_usages"):
             conversation.add_rest(response_id, clock.at(), usage_of(counts, TOTALS), text_of(dig(counts, "model")))
@@ -87,7 +86,6 @@ def _say(conversation: Conversation, call: LoggedCall, event: _Event, time_ns: i
     conversation.extend(call, time_ns, text, thinking=event.reasoning_content)
     if tool := parsed_object(event.tool_call):
         conversation.request_tool(call, event.tool_call_id, text_of(tool.get("name")), tool.get("arguments"), time_ns)
-    conversation.end_call(call, final=False)
 
 
 def _hear(conversation: Conversation, event: _Event, time_ns: int) -> None:

@@ -61,16 +61,16 @@ class Stream:
 
     def __call__(self, file: File) -> Iterator[None]:
         yield from file.feed(lambda line: self.take(decode_as(object, line)))
-        self.pause()
+        self.add_rest()
 
     def take(self, record: object) -> None:
         if dig(record, "type") in _TYPES:
             event = msgspec.convert(record, _Event, strict=False)
             self._runs[event.session_id].take(event)
 
-    def pause(self) -> None:
+    def add_rest(self) -> None:
         for run in self._runs.values():
-            run.session.pause(run.latest_ns)
+            run.session.add_rest(run.latest_ns)
 
 
 def read_array(file: File) -> None:
@@ -79,7 +79,7 @@ def read_array(file: File) -> None:
     for number, record in enumerate(chain.from_iterable(map(as_list, file.documents())), 1):
         with file.part(f"event {number}"):
             stream.take(record)
-    stream.pause()
+    stream.add_rest()
 
 
 class _Streamed:
@@ -126,7 +126,7 @@ class _Streamed:
         """`--include-partial-messages` adds the provider's own last event, which has the true count."""
         thread = self._threads.get(event.parent_tool_use_id)
         output = count(dig(event.event, "usage", "output_tokens"))
-        if thread and output is not None and (call := thread.latest):
+        if thread and output is not None and (call := thread.conversation.latest):
             call.usage.output_tokens = output
             thread.count(call, call.usage, final=True)
 
@@ -140,7 +140,7 @@ class _Streamed:
         waiting: dict[str, list[tuple[Usage, int]]] = {}
         for thread in self.session.threads.values():
             for key, (model, usage, _) in thread.logged.items():
-                call, name = thread.calls[key], totals.listed_as(model, left)
+                call, name = thread.conversation.calls[key], totals.listed_as(model, left)
                 if name and left[name].counted and call.usage_partial:
                     call.usage_partial = False
                     waiting.setdefault(name, []).append((usage, call.chars + 1))

@@ -18,7 +18,6 @@ NO_MODEL = "<synthetic>"  # a message that Claude Code wrote itself
 LOCAL_OUTPUT = "<local-command-"  # what a slash command printed, logged as if the user had said it
 SKILL = "Base directory for this skill"
 EXIT = "<command-name>/exit<"
-OPEN_CALLS = 8  # One call is written on several lines, which those of other calls can separate.
 COMPACTIONS = ("compact_boundary", "microcompact_boundary")
 
 
@@ -26,10 +25,7 @@ COMPACTIONS = ("compact_boundary", "microcompact_boundary")
 class Thread:
     conversation: Conversation
     requests: Requests
-    open_calls: int = OPEN_CALLS
     logged: dict[str, tuple[str, Usage, int]] = field(default_factory=dict)  # every call's model, usage and start
-    calls: dict[str, LoggedCall] = field(default_factory=dict)  # those that may get more lines
-    latest: LoggedCall | None = None
     cache_ttl: int | None = None
     _fallbacks: list[object] = field(default_factory=list)  # the latest call's blocks that say why it changed model
     _counted: object = None  # what the latest line said of its call's usage
@@ -72,14 +68,12 @@ class Thread:
             self._failure(line, message.text)
         if line.is_api_error_message or message.model == NO_MODEL:
             return
-        if not (call := self.calls.get(key)):
-            call = self.calls[key] = conversation.begin_call(key, line.time_ns, "anthropic", message.model)
+        is_new = key not in conversation.calls
+        call = conversation.open_call(key, line.time_ns, "anthropic", message.model)
+        if is_new:
             call.response_id, self._fallbacks = message.id, []
             if prompt := self.requests.prompt(line.request_ref or ""):
                 conversation.note_prompt(call, prompt)
-            if len(self.calls) > self.open_calls:
-                conversation.end_call(self.calls.pop(next(iter(self.calls))))
-        self.latest = call
         conversation.extend(call, line.time_ns, message.text)
         ran_tool = False
         for block in message.blocks:
@@ -109,10 +103,11 @@ class Thread:
             self.count(call, usage, final=bool(call.finish_reason))
 
     def _failure(self, line: Line, error: str) -> None:
-        model = self.latest.request_model if self.latest else None
-        call = self.conversation.begin_call(line.key, line.time_ns, "anthropic", model, answered=False)
-        self.conversation.extend(call, line.time_ns)
-        self.conversation.end_call(call, error or "API error")
+        conversation = self.conversation
+        model = conversation.latest.request_model if conversation.latest else None
+        call = conversation.begin_call(line.key, line.time_ns, "anthropic", model, answered=False)
+        conversation.hear(line.time_ns)
+        conversation.end_call(call, error or "API error")
 
     def _user(self, line: Line) -> None:
         conversation, text = self.conversation, line.message.text
@@ -143,5 +138,5 @@ class Thread:
     def _fire(self, line: Line, firing: Firing | None) -> None:
         """Up to three lines tell of one firing, so it is identified by what it judged."""
         if firing:
-            judged = firing.tool_call_id or (self.latest or line).key
+            judged = firing.tool_call_id or (self.conversation.latest or line).key
             self.conversation.guard(judged, line.time_ns, firing)

@@ -13,10 +13,11 @@ from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conv
 from spinwatch_collector.inputs.files.formats.claude_code import totals
 from spinwatch_collector.inputs.files.formats.claude_code.lines import Line, Note, parse
 from spinwatch_collector.inputs.files.formats.claude_code.requests import RequestLine, Requests
-from spinwatch_collector.inputs.files.formats.claude_code.thread import OPEN_CALLS, Thread
+from spinwatch_collector.inputs.files.formats.claude_code.thread import Thread
 from spinwatch_collector.inputs.files.source import File, Opening, Source, Unreadable, first_lines
 
 PROGRAM = "claude-code"
+OPEN_CALLS = 8  # One call is written on several lines, which those of other calls can separate.
 
 
 def from_line(record: dict[str, Any], path: Path) -> Source | None:
@@ -55,6 +56,8 @@ def possible_subagent_files(path: Path, sessions: set[str]) -> list[Path]:
 
 @dataclass
 class Transcript:
+    """This hands each line to the thread that it belongs to, and compares their calls with the stated totals."""
+
     file: File
     open_calls: int = OPEN_CALLS
     reads_prompts: bool = True
@@ -83,8 +86,7 @@ class Transcript:
         for file in (transcript, *subagents):
             yield from file.feed(self._read)
         # The microsecond lets these totals replace those of the same session's stream-json.
-        self.pause(self._latest_ns + 1000)
-        yield
+        self.add_rest(self._latest_ns + 1000)
 
     def take(self, line: Line) -> None:
         self._is_copy |= self.session not in ("", line.session or self.session)
@@ -106,15 +108,17 @@ class Transcript:
         thread.take(line, call_key)
         if line.type == "user" and (started := line.started_agent):
             self._started_by.setdefault(started, next((block.tool_use_id or "" for block in line.message.blocks), ""))
-            if thread.latest and started not in self._filed and (self.session, started) not in self.threads:
-                thread.latest.usage_partial, self._unseen[started] = True, thread.latest
+            call = thread.conversation.latest
+            if call and started not in self._filed and (self.session, started) not in self.threads:
+                call.usage_partial, self._unseen[started] = True, call
 
     def thread(self, session: str, subagent: str = "") -> Thread:
         if not (thread := self.threads.get((session, subagent))):
             started_by = self._started_by.get(subagent)
             parent_id = span_id("tool", started_by) if started_by else ""
             conversation = Conversation(self.file.rows, PROGRAM, session, subagent, parent_id, self._seen)
-            thread = self.threads[session, subagent] = Thread(conversation, self._requests, self.open_calls)
+            conversation.most_open = self.open_calls
+            thread = self.threads[session, subagent] = Thread(conversation, self._requests)
         return thread
 
     def _call_of(self, line: Line, subagent: str) -> tuple[str, str]:
@@ -142,18 +146,15 @@ class Transcript:
         logged = [(model, usage) for model, usage, start_ns in calls if start_ns < self._stated_before_ns]
         return {} if self._is_copy or not self.stated else totals.unlogged(self.stated, logged)
 
-    def pause(self, time_ns: int) -> None:
-        """Write what is still open, since the files have no more lines for now."""
-        for thread in self.threads.values():
-            for call in thread.calls.values():
-                thread.conversation.end_call(call, final=False)
+    def add_rest(self, time_ns: int) -> None:
+        """Bill what the totals hold beyond the calls so far, or say what the cost lacks."""
         if not (main := self.threads.get((self.session, ""))):
             return
         rests = {model: usage for model, usage in self.unlogged().items() if usage.counted}
         for model, usage in rests.items():
             key = f"{self.session} {model}"
-            if not main.conversation.add_rest(key, time_ns, usage, model, "anthropic"):  # Withdraw an earlier rest.
-                name = f"totals agree for {model}"
+            if not main.conversation.add_rest(key, time_ns, usage, model, "anthropic"):
+                name = f"totals agree for {model}"  # Under the same id, it withdraws an earlier rest.
                 main.conversation.add(span_id(UNLOGGED, key), "other", name, time_ns, time_ns, {}, final=False)
         if self._summarised_ns:
             is_in_totals = rests and self._summarised_ns < self._stated_before_ns
@@ -162,7 +163,7 @@ class Transcript:
     def forget_text(self) -> None:
         """To go on after this, read each file again from the first line of its latest call."""
         for thread in self.threads.values():
-            thread.conversation.forget_text(thread.latest, *thread.calls.values())
+            thread.conversation.forget_text()
         for call in self._unseen.values():
             call.forget_text()
 
