@@ -10,6 +10,7 @@ from spinwatch_collector.inputs.files.source import Observer
 from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.service import watching
 from tests.collector.inputs.files.logs import ClaudeLog, CodexLog
+from tests.collector.inputs.files.test_cline import task
 
 
 class Strict(Observer):
@@ -18,8 +19,8 @@ class Strict(Observer):
 
 
 class Following:
-    def __init__(self, folder):
-        self.follower, self.spans = FolderFollower([folder], Strict()), {}
+    def __init__(self, folder, observer=None):
+        self.follower, self.spans = FolderFollower([folder], observer or Strict()), {}
 
     def look(self):
         given = [row.span for row in self.follower.read(self.follower.changed(), lambda _: []) if isinstance(row, Row)]
@@ -120,3 +121,12 @@ def test_a_file_that_was_once_seen_empty_is_still_followed(tmp_path):
     codex(3).write(path)
     live.look()
     assert len(live.spans) == 7
+
+
+def test_a_document_that_was_once_seen_half_written_loses_its_mark(tmp_path):
+    live, (history, _) = Following(tmp_path, Observer()), task(tmp_path, ["all: build"])
+    whole = history.read_text()
+    history.write_text(whole[:-9])
+    assert any(span.uncounted for span in live.look())
+    history.write_text(whole)
+    assert {span.uncounted for span in live.look()} == {""}

@@ -1,4 +1,8 @@
-from tests.collector.inputs.files.logs import Log, outcomes, save, summary, totals
+import json
+
+import pytest
+
+from tests.collector.inputs.files.logs import Log, outcomes, summary, totals
 
 
 class Chat(Log):
@@ -42,7 +46,10 @@ def test_a_process_id_is_no_news(read, tmp_path):
     assert run.steps[0].fingerprint == run.steps[1].fingerprint
 
 
-def test_an_older_session_is_one_document_whose_bad_message_is_skipped(read, tmp_path):
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_older_session_is_one_document_whose_bad_message_is_skipped(read, tmp_path, indent):
     chat = Chat(summary="A build").add("user", content="Build it").reply().reply()
-    (run,), tally = read(save(tmp_path / "session.json", chat.header | {"messages": [{"id": 3}, *chat.lines[1:]]}))
+    session = chat.header | {"messages": [{"id": 3}, *chat.lines[1:]]}
+    (tmp_path / "session.json").write_text(json.dumps(session, indent=indent))
+    (run,), tally = read(tmp_path)
     assert (totals(run), summary(run).title, tally.damaged) == ((2, 200, 120, 20), "A build", 1)

@@ -53,6 +53,11 @@ def test_atif_agrees_with_its_own_totals_and_cost(read, tmp_path):
     assert summary(run).cost_usd == 0.75
 
 
+def test_atif_keeps_its_last_call_when_its_totals_are_damaged(read, tmp_path):
+    (run,), tally = read(save(tmp_path / "t.json", atif(step("a"), final_metrics={"total_prompt_tokens": "many"})))
+    assert (len(run.chats), tally.damaged) == (1, 1)
+
+
 def test_a_harbor_trial_is_read_from_the_agents_own_log_alone(read, tmp_path):
     save(tmp_path / "agent" / "trajectory.json", atif(step("a"), agent={"name": "claude-code"}))
     ClaudeLog().user("Hi").reply("a").write(tmp_path / "agent" / "sessions" / "main.jsonl")
