@@ -10,6 +10,7 @@ from spinwatch_queries.bill import BillLine, DearItem
 
 ONLY_MINOR = "Nothing was found but re-reads that are small or that you cannot prevent."
 COST = "cost"  # among kinds of finding, where a blind spot concerns the price
+SPIRAL = "rejection_spiral"
 WRONG_ANSWERS = ["unsupported_claim", "unverified_answer"]  # kinds of finding that outweigh any waste
 
 

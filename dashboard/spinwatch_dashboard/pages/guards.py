@@ -12,8 +12,8 @@ from spinwatch_queries import units
 from spinwatch_queries.reads import findings, pages
 from spinwatch_queries.reads.guards import Health, Listing, Precision
 from spinwatch_queries.reads.waste import Waste
+from spinwatch_queries.summary import SPIRAL
 
-KIND = pages.SPIRAL
 QUESTIONS = {  # by the parameter that chooses whose firings are listed
     "guard": ("Guard", "Was the guard right?", "mark its rejections and edits"),
     "shadow": ("Shadow check", "Would it have been right?", "mark what it would have rejected"),
@@ -32,9 +32,9 @@ def draw() -> None:
     if endings:
         ui.stats(("Spirals", f"{sum(one.findings for one in endings):,}", None), *finding_lists.waste_stats(endings))
         section("How they ended")
-        finding_lists.draw_causes(KIND, "Ending", "spiral", endings, worst)
+        finding_lists.draw_causes(SPIRAL, "Ending", "spiral", endings, worst)
     else:
-        blind = findings.blind_agents(view.store, view.scope, [KIND])
+        blind = findings.blind_agents(view.store, view.scope, [SPIRAL])
         finding_lists.nothing_found(view, blind, "No spirals")
         finding_lists.not_checked(view, blind)
     if enforcing := [guard for guard in health if not 0 < guard.shadow_checks == guard.checks - guard.errors]:

@@ -8,8 +8,8 @@ from spinwatch_queries import units
 from spinwatch_queries.analysis.outcome import ABORTED, SUCCESS
 from spinwatch_queries.comparison.chance import FEW_RUNS, beyond_chance
 from spinwatch_queries.comparison.side import Side
+from spinwatch_queries.summary import SPIRAL as SPIRAL
 
-SPIRAL = "rejection_spiral"
 STOPPED, CRASHED, UNSUCCESSFUL, NO_CHECK = "stopped", "crashed", "unsuccessful", "no_check"  # with ABORTED, outcomes
 
 Counts = Sequence[int | None]  # how often each run has a problem, or None where it could not be seen

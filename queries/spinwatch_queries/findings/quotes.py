@@ -8,7 +8,7 @@ import re
 from msgspec.structs import replace
 
 from spinwatch_queries.findings.diagnosis import names
-from spinwatch_queries.summary import Finding, RunSummary
+from spinwatch_queries.summary import SPIRAL, Finding, RunSummary
 
 _QUOTE = re.compile(r'".*"', re.DOTALL)  # It runs to the last mark, since the quoted text can hold one.
 _EMPTIED = re.compile(r' \((?:at )?"…"[^)]*\)|: "…"')
@@ -27,7 +27,7 @@ def without_text(run: RunSummary) -> RunSummary:
         return sentence
 
     def unquoted(finding: Finding) -> str:
-        if finding.kind in ("rejection_spiral", "unverified_answer"):
+        if finding.kind in (SPIRAL, "unverified_answer"):
             return _REASON.sub(".", finding.summary)
         return _without_quotes(renamed(finding.summary))
 

@@ -7,9 +7,8 @@ import msgspec
 from spinwatch_queries.reads.scope import ALL, SCOPE, ReadScope, query
 from spinwatch_queries.reads.waste import Waste
 from spinwatch_queries.store import Store
-from spinwatch_queries.summary import WRONG_ANSWERS
+from spinwatch_queries.summary import SPIRAL, WRONG_ANSWERS
 
-SPIRAL = "rejection_spiral"
 MOST_CAUSES = 100
 TOLD = 3  # Only this many of the blindest agents get their sentences.
 _OF_RUN = """run_id, start_ns, agent, version, title, project,

@@ -10,11 +10,10 @@ from spinwatch_queries.findings.kinds import KINDS
 from spinwatch_queries.reads import bill, findings, guards, runs, spend, waste
 from spinwatch_queries.reads.scope import ANY_FINDING, ReadScope, Selection
 from spinwatch_queries.store import Store
-from spinwatch_queries.summary import COST
+from spinwatch_queries.summary import COST, SPIRAL
 
 READERS = 3
 DEAREST_RUNS, WORST_RUNS = 4, 3
-SPIRAL = findings.SPIRAL
 
 
 class Overview(NamedTuple):

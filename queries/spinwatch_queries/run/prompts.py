@@ -35,7 +35,7 @@ class Prompts:
 
     @property
     def lost(self) -> int:
-        """How many prompts that others were built on have not arrived."""
+        """Count the prompts that others were built on, and that have not arrived."""
         return len(self._built_on.keys() - self._known.keys() - self._told.keys())
 
     def add(self, spans: Iterable[Span]) -> None:

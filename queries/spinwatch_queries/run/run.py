@@ -63,7 +63,7 @@ class RecordedRun:
 
     @cached_property
     def agent(self) -> str:
-        """The outermost agent's name, or else the service's."""
+        """A run is named after its outermost agent, or else after its service."""
         if len(names := {span.agent for span in self.spans} - {""}) < 2:
             return names.pop() if names else self.spans[0].service
         named = [span for span in self.spans if span.agent]
@@ -94,22 +94,22 @@ class RecordedRun:
 
     @property
     def earlier_turns(self) -> list[Turn]:
-        """The chats of the session's previous runs."""
+        """These are the chats of the session's previous runs."""
         return self._fold.earlier
 
     @cached_property
     def turn_of(self) -> dict[str, Turn]:
-        """By span id: a call's own turn, or the turn that a step or a guard firing acts on."""
+        """A call's span id gives its own turn, and that of a step or a guard firing gives the turn that it acts on."""
         return self._fold.of
 
     @cached_property
     def next_turn(self) -> dict[Turn, Turn]:
-        """The first turn that continues each one."""
+        """Each turn gives the first that continues it."""
         return self._fold.next
 
     @cached_property
     def invocations(self) -> dict[str, Invocation]:
-        """By span id: the agent at work."""
+        """Each span's id gives the agent that was at work."""
         return self._fold.invocations.of
 
     def follow(self, kind: Callable[..., AnyFollower], *settings: Hashable) -> AnyFollower:

@@ -99,7 +99,7 @@ class Tracker:
 
     @property
     def stalled(self) -> int:
-        """The most repeats that any agent's latest turn has reached. A poll is no repeat."""
+        """Give the most repeats that any agent's latest turn has reached. A poll is no repeat."""
         agents = [self._latest, *self._agents.values()]  # This is a copy, since another thread may add one.
         return max(self._talkers.stalled, *[agent.streak.stalled for agent in agents])
 

@@ -47,5 +47,5 @@ class Verdict(msgspec.Struct, eq=False):
 
     @property
     def repeats(self) -> int:
-        """What `stall_steps` and `patience` are compared with."""
+        """`stall_steps` and `patience` are compared with this count."""
         return max(self.in_a_row, self.returns)

@@ -9,6 +9,7 @@ An opening is a turn that continues no other. It is compared with the same agent
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 from spinwatch.core.segments import SYSTEM, TOOLS
 from spinwatch_queries import sql_files
@@ -31,6 +32,15 @@ NO_TEXT = BlindSpot(
 _CANDIDATES = 5
 _REACH_SECONDS = 3600
 _ALIKE = 0.8  # of a segment's text; with less in common it is another prompt
+
+
+class _Overlap(NamedTuple):
+    """The tokens that two openings share."""
+
+    shared: float
+    unreadable: float  # those of a segment that may be shared too, and whose text was not recorded
+    edit: Edit | None = None  # the first small difference within what they share
+    safe: float = 0.0  # those before it, which the cache could have kept
 
 
 def read(store: Store, least_tokens: Mapping[Segments, int]) -> None:
@@ -107,42 +117,47 @@ def _side_by_side(segments: Segments, earlier: Turn, turn: Turn) -> Iterator[Edi
 def misses(segments: Segments, limits: Thresholds) -> Iterator[tuple[Miss, list[Fault]]]:
     least = limits.edit_tokens
     for turn, earlier_ones in _candidates(segments, least):
-        per_char, rules = segments.tokens_per_char(turn), cache.rules_of(turn.call)
-        enough = max(least, rules.minimum_tokens)
+        enough = max(least, cache.rules_of(turn.call).minimum_tokens)
         for earlier in earlier_ones:
-            shared, edit, equal, safe, unreadable = 0.0, None, 0.0, 0.0, 0.0
-            for pair in _side_by_side(segments, earlier, turn):
-                size = segments.chars(pair.new)
-                if pair.old == pair.new:
-                    shared += size * per_char
-                elif (change := segments.change(pair.old, pair.new)) and change.shared >= _ALIKE * size:
-                    if edit is None:  # A cache with breakpoints loses the whole block, and any other only the rest.
-                        edit, equal, safe = pair, shared, shared + change.start * per_char * (not rules.strict)
-                    shared += change.shared * per_char
-                else:
-                    if pair.role and not change and abs(segments.chars(pair.old) - size) < size / 100:
-                        unreadable = size * per_char
-                    break
-            if edit and shared - equal < least:  # Two short questions may happen to be alike.
-                shared, edit, safe = equal, None, 0.0
-            miss = Miss(segments, turn, earlier, _missed(earlier, turn, shared, safe, edit))
-            if unreadable >= max(enough, miss.tokens):
+            overlap = _overlap(segments, earlier, turn, least)
+            miss = Miss(segments, turn, earlier, _missed(earlier, turn, overlap))
+            if overlap.unreadable >= max(enough, miss.tokens):
                 segments.lacks_text = True
-            elif shared < enough:
+            elif overlap.shared < enough:
                 continue  # It is another prompt of the same agent.
-            elif miss.tokens >= (least if edit else limits.reread_tokens):
-                yield miss, _faults(miss, edit)
+            elif miss.tokens >= (least if overlap.edit else limits.reread_tokens):
+                yield miss, _faults(miss, overlap.edit)
             break
 
 
-def _missed(earlier: Turn, turn: Turn, shared: float, safe: float, edit: Edit | None) -> int:
+def _overlap(segments: Segments, earlier: Turn, turn: Turn, least_tokens: int) -> _Overlap:
+    per_char, strict = segments.tokens_per_char(turn), cache.rules_of(turn.call).strict
+    edit, shared, equal, safe, unreadable = None, 0.0, 0.0, 0.0, 0.0
+    for pair in _side_by_side(segments, earlier, turn):
+        size = segments.chars(pair.new)
+        if pair.old == pair.new:
+            shared += size * per_char
+        elif (change := segments.change(pair.old, pair.new)) and change.shared >= _ALIKE * size:
+            if edit is None:  # A cache with breakpoints loses the whole block, and any other only the rest.
+                edit, equal, safe = pair, shared, shared + change.start * per_char * (not strict)
+            shared += change.shared * per_char
+        else:
+            if pair.role and not change and abs(segments.chars(pair.old) - size) < size / 100:
+                unreadable = size * per_char
+            break
+    if edit and shared - equal < least_tokens:  # Two short questions may happen to be alike.
+        return _Overlap(equal, unreadable)
+    return _Overlap(shared, unreadable, edit, safe)
+
+
+def _missed(earlier: Turn, turn: Turn, overlap: _Overlap) -> int:
     strict, read = cache.rules_of(turn.call).strict, turn.call.cache_read_tokens or 0
-    if edit is None and (not strict or (cache.stored(earlier.call) and turn.prompt.extends(earlier.prompt))):
+    if not overlap.edit and (not strict or (cache.stored(earlier.call) and turn.prompt.extends(earlier.prompt))):
         return 0  # No provider promises a hit, so one miss of an equal prompt shows no fault.
     # Sizes are estimates, so most of it must have missed. One cold call may follow a release; two in a row do not.
-    if max(read, earlier.call.cache_read_tokens or 0) >= (shared + safe) / 2:
+    if max(read, earlier.call.cache_read_tokens or 0) >= (overlap.shared + overlap.safe) / 2:
         return 0
-    return round(shared - max(read, 0 if strict else safe))
+    return round(overlap.shared - max(read, 0 if strict else overlap.safe))
 
 
 def _faults(miss: Miss, edit: Edit | None) -> list[Fault]:

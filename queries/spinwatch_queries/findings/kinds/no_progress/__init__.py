@@ -22,6 +22,7 @@ from spinwatch_queries.findings.thresholds import Thresholds
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.span import Span, Text
 from spinwatch_queries.store import Store
+from spinwatch_queries.summary import SPIRAL
 from spinwatch_queries.turns.progress import Progress, progress_of
 
 TITLE = "No progress"
@@ -53,7 +54,7 @@ def detect(run: RecordedRun, thresholds: Thresholds, texts: Mapping[str, str] = 
     yield from _blind_spots(run, progress, length)
     told = {
         attempt.call.span_id
-        for streak in (streaks(run) if progress.stale and "rejection_spiral" not in thresholds.disabled else ())
+        for streak in (streaks(run) if progress.stale and SPIRAL not in thresholds.disabled else ())
         if len(streak.attempts) >= thresholds.spiral_attempts
         for attempt in streak.attempts
     }
