@@ -12,16 +12,13 @@ from spinwatch_queries.units import total
 
 def tally_guards(run: RecordedRun) -> list[GuardTally]:
     declared = [name for span in run.spans for name in span.declared_guards]
-    names = [*(guard.subject for guard in run.guards), *declared, *(guard.subject for guard in run.shadows)]
-    tallies = {name: GuardTally(name=name) for name in dict.fromkeys(names)}
-    for guard in (*run.guards, *run.shadows):
+    tallies = {name: GuardTally(name=name) for name in dict.fromkeys([*(g.subject for g in run.guards), *declared])}
+    for guard in run.guards:
         tally = tallies[guard.subject]
         tally.checks += 1
         tally.rejections += guard.verdict in ("reject", "released")
         tally.modifications += guard.verdict == "modify"
         tally.errors += guard.verdict == "error"
-        tally.shadow_checks += guard.verdict.startswith("shadow")
-        tally.shadow_rejections += guard.verdict == "shadow_reject"
     for attempt in (attempt for streak in streaks(run) for attempt in streak.attempts if attempt.retry):
         objectors = {guard.subject for guard in attempt.rejections} & tallies.keys()
         usd = total(call.cost_usd for call in attempt.retry)
@@ -30,6 +27,11 @@ def tally_guards(run: RecordedRun) -> list[GuardTally]:
             tally.retries += 1
             tally.retry_seconds += sum(call.seconds for call in attempt.retry) / len(objectors)
             tally.retry_usd = total([tally.retry_usd, usd and usd / len(objectors)])
+    for shadow in run.shadows:  # They come last, since they cause no retry.
+        tally = tallies.setdefault(shadow.subject, GuardTally(name=shadow.subject))
+        tally.checks += 1
+        tally.shadow_checks += 1
+        tally.shadow_rejections += shadow.verdict == "shadow_reject"
     for name, undone in dict.fromkeys(_reverted_edits(run.guards)):
         tallies[name].undoes.append(undone)
     return list(tallies.values())
