@@ -8,7 +8,7 @@ from spinwatch.core.vendors.programs import PROGRAMS
 
 
 def existing() -> dict[str, list[Path]]:
-    """The folders of each program that has any here."""
+    """Return the folders of each program that has any here."""
     return {program.name: folders for program in PROGRAMS if (folders := program.session_folders())}
 
 

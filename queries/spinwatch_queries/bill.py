@@ -64,13 +64,13 @@ def title(part: Part, name: str = "") -> str:
 
 
 def describe(item: DearItem) -> str:
-    """A name for the item, such as "41k-token result of Read"."""
+    """Name the item, as in "41k-token result of Read"."""
     noun = {"tool_result": f"result of {item.name or 'a tool'}", "user": "user message"}.get(item.part)
     return f"{units.tokens(item.size)}-token {noun or item.name or 'reply'}"
 
 
 def added(part: Part, lines: Sequence[BillLine]) -> BillLine:
-    """The sum of some lines. An amount that none of them knows stays unknown."""
+    """Add some lines up. An amount that none of them knows stays unknown."""
     dollars, seconds = units.total(line.usd for line in lines), units.total(line.seconds for line in lines)
     tokens, estimated = sum(line.tokens for line in lines), any(line.estimated for line in lines)
     return BillLine(part, "", tokens, dollars, estimated, seconds)
@@ -95,7 +95,7 @@ def folded(lines: Sequence[BillLine], most: int) -> list[tuple[str, BillLine]]:
 
 
 def shares(lines: Sequence[BillLine]) -> list[float]:
-    """Each line's share of the dollars, or else of the seconds, or else of the tokens."""
+    """Return each line's share of the dollars, or else of the seconds, or else of the tokens."""
     for amounts in zip(*map(by_cost, lines), strict=True):
         if whole := sum(amounts):
             return [amount / whole for amount in amounts]

@@ -13,23 +13,9 @@ _MOST_REASONS = 3
 
 
 class Doubts(NamedTuple):
-    """Each reason is a few words, to be shown beside the cost."""
-
-    gaps: tuple[str, ...] = ()  # why the true cost may be higher
-    guesses: tuple[str, ...] = ()  # why it may be higher or lower
-
-    @property
-    def lower_bound(self) -> bool:
-        return bool(self.gaps)
-
-    @property
-    def estimate(self) -> bool:
-        return bool(self.guesses)
-
-    @property
-    def why(self) -> str:
-        reasons = [*self.gaps, *self.guesses]
-        return "; ".join(reasons[:_MOST_REASONS]) + "; and more" * (len(reasons) > _MOST_REASONS)
+    lower_bound: bool  # the true cost may be higher
+    estimate: bool  # it may be higher or lower
+    why: str  # a few words, to be shown beside the cost
 
 
 def of_run(run: RecordedRun) -> Doubts:
@@ -37,9 +23,11 @@ def of_run(run: RecordedRun) -> Doubts:
 
 
 def of_calls(calls: list[Span], other_gaps: Iterable[str] = ()) -> Doubts:
-    gaps = [*other_gaps, *[call.why_lower_bound for call in billed(calls)]]
-    guesses = [call.why_estimate for call in calls]
-    return Doubts(tuple(filter(None, dict.fromkeys(gaps))), tuple(filter(None, dict.fromkeys(guesses))))
+    gaps = list(filter(None, [*other_gaps, *[call.why_lower_bound for call in billed(calls)]]))
+    guesses = list(filter(None, [call.why_estimate for call in calls]))
+    reasons = list(dict.fromkeys(gaps + guesses))
+    why = "; ".join(reasons[:_MOST_REASONS]) + "; and more" * (len(reasons) > _MOST_REASONS)
+    return Doubts(bool(gaps), bool(guesses), why)
 
 
 def billed(calls: list[Span]) -> list[Span]:
@@ -58,7 +46,7 @@ def billed(calls: list[Span]) -> list[Span]:
 
 
 def beyond_calls(run: RecordedRun) -> Iterator[str]:
-    """Why a run may have cost more than the calls that it shows."""
+    """Say why a run may have cost more than the calls that it shows."""
     if run.dropped_spans:
         yield "some spans never arrived"
     yield from [span.uncounted for span in run.spans if span.uncounted]

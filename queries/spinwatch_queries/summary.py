@@ -150,7 +150,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     called_tools: list[str] = []
 
     def waste_in_usd(self, *findings: Finding) -> str:
-        """What these findings wasted, or else the whole run, with the mark that a part of its cost must have."""
+        """Say what these findings wasted, or else the whole run, with the mark that a part of its cost must have."""
         usd = sum(finding.wasted_usd or 0 for finding in findings) if findings else self.wasted_usd
         estimate = self.cost_is_estimate or any(finding.estimated for finding in findings or self.findings)
         return units.usd(usd, self.cost_is_lower_bound, estimate) if usd else ""

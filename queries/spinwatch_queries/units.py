@@ -20,7 +20,7 @@ class Priced(Protocol):
 
 
 def mark(lower_bound: bool = False, estimate: bool = False) -> str:
-    """The sign that says how sure a figure is. It is empty for an exact one."""
+    """Return the sign that says how sure a figure is. It is empty for an exact one."""
     return _MARKS[bool(lower_bound), bool(estimate)]
 
 
@@ -67,7 +67,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def about(title: str, project: str) -> str:
-    """What a run was for: its project's name and its title, as far as it has them."""
+    """Say what a run was for: its project's name and its title, as far as it has them."""
     path = PureWindowsPath(project)  # that kind of path takes either slash
     # A worktree is often only numbered, and is then known by its repository.
     named = [part for part in path.parts[bool(path.anchor) :] if part[0] != "." and "worktrees" not in part]
@@ -86,6 +86,6 @@ def short_paths(paths: Sequence[str]) -> list[str]:
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
-    """The sum of what is known; None when nothing is."""
+    """Return the sum of what is known, or None when nothing is."""
     known = [value for value in values if value is not None]
     return sum(known) if known else None

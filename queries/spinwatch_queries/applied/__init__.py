@@ -38,7 +38,7 @@ def shares(result: Result) -> tuple[float, float] | None:
 
 
 def read(folder: Path) -> list[Applied]:
-    """The earliest comes first."""
+    """Return the changes that were made, the earliest first."""
     try:
         return msgspec.json.decode((folder / FILE).read_bytes(), type=list[Applied])
     except FileNotFoundError:

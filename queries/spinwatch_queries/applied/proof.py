@@ -31,8 +31,8 @@ _SUBJECTS = {  # the changes that show in a record
 class Effect(msgspec.Struct):
     """Counts the later sessions that showed a change to be in force, and those that showed it not to be."""
 
-    kept: int
-    broken: int
+    kept: int = 0
+    broken: int = 0
 
 
 class Proof(msgspec.Struct, kw_only=True):
@@ -56,7 +56,7 @@ class _Session(msgspec.Struct):
 
 
 def of_each(store: Store, prices: Prices, made: Sequence[Applied]) -> list[tuple[Applied, Proof]]:
-    """The latest comes first. Each is judged on the sessions up to its agent's next change."""
+    """Judge each change, the latest first, on the sessions up to its agent's next change."""
     found, until = [], dict[str, int]()
     for entry in reversed([entry for entry in made if entry.changes != NO_CHANGE]):
         scope, end_ns = ReadScope(agent=entry.agent), until.get(entry.agent, NEVER)

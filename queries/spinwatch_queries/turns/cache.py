@@ -42,7 +42,7 @@ def recorded(call: Span) -> Use:
 
 
 def rules_of(call: Span) -> CacheRules:
-    """The rules for what this call left in the cache."""
+    """Return the rules for what this call left in the cache."""
     return _rules(call.model, call.provider, call.server, call.cache_ttl_seconds, bool(call.long_cache_write_tokens))
 
 
@@ -54,17 +54,17 @@ def _rules(name: str, provider: str, server: str, asked: int | None, wrote_long:
 
 
 def has_cache(call: Span) -> bool:
-    """False for a hosted model whose price list knows no cached token."""
+    """A hosted model has no cache if its price list knows no cached token."""
     return bool(call.cache_read_tokens) or call.cost_source != "catalog" or call.miss_usd_per_token != 0
 
 
 def stored(call: Span) -> int | None:
-    """How much of its prompt was in the cache afterwards, where the provider counts writes."""
+    """Return how much of its prompt was in the cache afterwards, where the provider counts writes."""
     return None if call.cache_write_tokens is None else (call.cache_read_tokens or 0) + call.cache_write_tokens
 
 
 def reusable(turn: Turn) -> int:
-    """How much of the prompt the earlier turn had put in the cache, or could have."""
+    """Return how much of the prompt the earlier turn had put in the cache, or could have."""
     if not turn.earlier or turn.compacted:
         return 0
     call, earlier, before = turn.call, turn.earlier.call, size_before(turn)
@@ -134,7 +134,7 @@ def simulate(turns: Sequence["Recorded"], policies: Sequence[Policy], sent: list
 
 
 def serve(request: Request) -> Use:
-    """What the provider would have reported for the request. A plan spends most of its time here."""
+    """Return what the provider would have reported for the request. A plan spends most of its time here."""
     was, earlier, size = request.was, request.earlier, request.head + request.results + request.talk
     use, rules, lifetime = was.use, was.terms.rules, request.lifetime
     is_resized = size != was.tokens or (earlier is not None and earlier.use.prompt != earlier.was.use.prompt)
@@ -180,7 +180,7 @@ def _with_writes(request: Request, prompt: int, read: int, is_resized: bool) -> 
 
 
 def _moved(request: Request, position: float) -> float:
-    """Where a place in the recorded prompt lies in the changed one. The end of each earlier prompt is a landmark."""
+    """Find a place of the recorded prompt in the changed one. The end of each earlier prompt is a landmark."""
     low, low_now = request.was.head, request.head
     if position <= low:
         return position and position * low_now / low

@@ -215,7 +215,7 @@ def _starts_from_summary(before: Turn, turn: Turn) -> bool:
 
 
 def size_before(turn: Turn) -> int:
-    """The size of the conversation's last prompt. Usage that sums several passes of a server gives no size."""
+    """Return the size of the conversation's last prompt. Usage that sums several passes of a server gives none."""
     for _ in range(_LONGEST_WALK):
         if (earlier := turn.earlier) is None:
             break

@@ -60,7 +60,7 @@ def progress_of(run: "RecordedRun", exempt_tools: Sequence[str] = ()) -> Progres
 
 
 def reasons(run: "RecordedRun", exempt_tools: Sequence[str] = ()) -> dict[str, str]:
-    """By span id: why a tool step, or a reply with no tool steps, was or was not progress."""
+    """Say, by span id, why a tool step, or a reply with no tool steps, was or was not progress."""
     progress = progress_of(run, exempt_tools)
     return {verdict.span_id: verdict.reason.value for verdict in (*progress.verdicts, *progress.stale)}
 

@@ -44,11 +44,11 @@ class Prompt:
 
     @property
     def ids(self) -> list[str]:
-        """Builds the whole list, which is slow if it is done for every turn of a long run."""
+        """This builds the whole list, which is slow if it is done for every turn of a long run."""
         return self.tail(self.length)
 
     def tail(self, count: int) -> list[str]:
-        """The last `count` ids."""
+        """Return the last `count` ids."""
         if count <= len(self.added):
             return list(self.added[len(self.added) - count :])
         start, prompt, pieces = max(self.length - count, 0), self, []
@@ -74,7 +74,7 @@ class Prompt:
         return prompt.added[other.length - prompt.length - 1] == other.last and prompt.ids[: other.length] == other.ids
 
     def after(self, other: "Prompt") -> list[str]:
-        """The ids that follow the other prompt, or all of them if this one does not begin with it."""
+        """Return the ids that follow the other prompt, or all of them if this one does not begin with it."""
         return self.tail(self.length - other.length) if self.extends(other) else self.ids
 
 

@@ -179,7 +179,7 @@ class Recorder:
 
 
 def rows_of(run: "RecordedRun", prices: Prices) -> list[Recorded]:
-    """The run keeps these, so do not change them."""
+    """Return a row for each turn. The run keeps them, so do not change them."""
     return run.follow(Recorder, prices, prices.edition).rows
 
 

@@ -13,7 +13,7 @@ _COUNTED = Usage(input_tokens=0)  # no limit here counts tokens
 
 
 def first_refused(run: Replayable, changes: Changes, costs: Sequence[float | None]) -> tuple[int, str] | None:
-    """The index of the first call that a brake would have refused, and that brake."""
+    """Return the index of the first call that a brake would have refused, and that brake."""
     stops = [_over_a_limit(run, changes, costs)]
     if changes.patience:
         stops += [(at, "patience") for at in run.refused_at[changes.patience - 1 :][:1]]

@@ -27,7 +27,7 @@ def title(changes: Changes) -> str:
 
 
 def options(changes: Changes) -> str:
-    """As `spinwatch what-if` takes them."""
+    """Spell the changes as `spinwatch what-if` takes them."""
     return " ".join(flag(name) + f" {value}" * (value is not True) for name, value in changes.given.items())
 
 
@@ -40,7 +40,7 @@ def between(low: float, high: float, unit: Callable[[float], str] = units.usd) -
 
 
 def effect(result: Result) -> str:
-    """One sentence: what it saves, or that it costs more."""
+    """Say in one sentence what the change saves, or that it costs more."""
     if result.runs_unjudged == result.runs and not result.runs_changed:
         return f"This cannot be judged: {_lack(result)}."
     if not result.runs_changed:
@@ -74,7 +74,7 @@ def of_runs(result: Result) -> str:
 
 
 def caveats(result: Result) -> list[str]:
-    """What the change costs besides money, and what the figure leaves out."""
+    """Say what the change costs besides money, and what the figure leaves out."""
     changes, notes = result.changes, []
     if result.runs_stopped:
         counts = result.stopped_endings

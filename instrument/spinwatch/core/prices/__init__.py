@@ -39,7 +39,7 @@ class Prices:
 
     @property
     def edition(self) -> object:
-        """Changes whenever a price may have."""
+        """This changes whenever a price may have."""
         return self._changes, self._catalog.edition()
 
     def tariff(

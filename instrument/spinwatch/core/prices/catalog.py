@@ -66,7 +66,7 @@ def tariff(provider: str, server: str, model: str, service_tier: str, when: date
 
 
 def _at_tier(found: Listing, tier: str, when: datetime) -> tuple[ModelPrice, float, str]:
-    """The price, a factor for its token rates, and what was assumed."""
+    """Return the price, a factor for its token rates, and what was assumed."""
     listed, context = found.model, dict.fromkeys(("service_tier", "speed", "processing"), tier)
     variants = [variant for variant in listed.price_variants or () if tier in variant.when.values()]
     if tier in _STANDARD_TIERS or any(not each.constraint or each.constraint.active(when) for each in variants):
@@ -79,7 +79,7 @@ def _at_tier(found: Listing, tier: str, when: datetime) -> tuple[ModelPrice, flo
 
 
 def _in_region(found: Listing, server: str, region: str, on_vertex: bool) -> tuple[float, str]:
-    """The factor for keeping a call within one region, and what was assumed. A Bedrock id has its own entry."""
+    """Return the factor for keeping a call in one region, and what was assumed. A Bedrock id has its own entry."""
     if region and found.seller.id != "aws":
         return _REGIONAL_FACTOR, f"the region {region} has no known rate" * (region != "us")
     family, version = models.model(found.model.id).family, models.release(found.model.id).version

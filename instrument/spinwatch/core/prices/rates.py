@@ -20,7 +20,7 @@ class Charge(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Dollars per million tokens."""
+    """Each rate is in dollars per million tokens."""
 
     input: float
     cache_read: float
@@ -41,7 +41,7 @@ class Tariff(NamedTuple):
     guess: str = ""
 
     def rates(self, call: Usage) -> Rates:
-        """What this call paid on average for each kind of token, with its audio and images."""
+        """Return what this call paid on average for each kind of token, with its audio and images."""
         prompt = call.context_tokens or call.input_tokens or 0
         rates = next((higher for size, higher in self.long_context[::-1] if prompt > size), self.base)
         return self._with_media(rates, call) if call.details else rates
@@ -88,7 +88,7 @@ class Tariff(NamedTuple):
         return Rates(**mixed)
 
     def _fees(self, details: Mapping[str, float]) -> tuple[float, str]:
-        """The price of all that is not a token, and what has no price."""
+        """Return the price of all that is not a token, and what has no price."""
         fee, gap = self.per_request, ""
         for name, quantity in details.items():
             if "." in name:

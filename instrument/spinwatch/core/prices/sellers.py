@@ -74,7 +74,7 @@ def _on_bedrock(region: str | None, model: str) -> Listing | None:
 
 
 def _nearest(name: str, listed: list[tuple[str, Listing]]) -> Listing | None:
-    """The same release in another spelling, or else the latest earlier one of its line, or else the next."""
+    """Find the same release in another spelling, or else the latest earlier one of its line, or else the next."""
     wanted = models.release(name)
     releases = [(release, entry) for id_, entry in listed if (release := models.release(id_)).version]
     if not (wanted.version and wanted.line) or name.startswith("ft:"):

@@ -92,13 +92,13 @@ class Program(NamedTuple):
         return fix if self.owns_code else self.cannot_change
 
     def session_folders(self) -> list[Path]:
-        """The folders of its sessions that exist on this machine."""
+        """Return the folders of its sessions that exist on this machine."""
         found = [sorted(each.outer.glob(each.within)) if each.within else [each.outer] for each in self.sessions]
         return list(filter(os.path.isdir, dict.fromkeys(path for paths in found for path in paths)))
 
 
 def _in_editors(extension: str) -> tuple[Folder, ...]:
-    """Where VS Code and its forks keep an extension's tasks: on Linux, macOS, Windows and a remote host."""
+    """Say where VS Code and its forks keep an extension's tasks: on Linux, macOS, Windows and a remote host."""
     tasks = f"User/globalStorage/{extension}/tasks"
     return (
         Folder("XDG_CONFIG_HOME", ".config", f"*/{tasks}"),
@@ -271,7 +271,7 @@ PROGRAMS = (
 
 
 def named(service: str) -> Program | None:
-    """The program whose spans or transcripts carry this service name, such as `codex_exec`."""
+    """Find the program whose spans or transcripts carry this service name, such as `codex_exec`."""
     name = re.sub(r"[\s_]", "-", service.lower()) + "-"
     return next((program for program in (*PROGRAMS, OTHER_SENDER) if name.startswith(program.id + "-")), None)
 
