@@ -19,7 +19,7 @@ from spinwatch_queries.errors import UserError
 from spinwatch_queries.reads.scope import ReadScope, days_ago
 from spinwatch_queries.what_if import Replays, words
 from spinwatch_queries.what_if.changes import NO_CHANGE, Changes, Result, Stop
-from spinwatch_queries.what_if.plan import Plan, search
+from spinwatch_queries.what_if.plan import Advice, Plan, search
 
 LISTED_STOPS = 10
 _AMOUNTS = [name for name in Result.__struct_fields__ if "cost" in name or "saving" in name]
@@ -77,11 +77,16 @@ def _replays(call: Caller, scope: ReadScope, bar: Progress) -> Replays:
 
 
 def in_short(plan: Plan) -> str:
-    if not (alone := [advice.result.saving_usd or 0 for advice in plan.ranked()]):
+    advice = plan.ranked()
+    return _together(plan.total, advice, units.count(len(advice), "change"))
+
+
+def _together(whole: Result, advice: list[Advice], lead: str) -> str:
+    if not advice:
         return words.NO_PLAN
-    helped = (plan.total.saving_usd or 0) > 1.01 * sum(alone) > 0
-    why = " That is more than their sum, since one change makes another pay better." if helped else ""
-    return words.together(plan.total, units.count(len(alone), "change")) + why
+    is_more = (whole.saving_usd or 0) > 1.01 * sum(one.result.saving_usd or 0 for one in advice) > 0
+    why = " That is more than their sum, since one change makes another pay better." if is_more else ""
+    return words.together(whole, lead) + why
 
 
 def described(result: Result) -> dict[str, Any]:
@@ -113,7 +118,7 @@ def _print_plan(found: Plan) -> None:
             if risk := prose.unsaid(words.risk(changes), said):
                 print_line(risk, lead="   Risk: ")
         if len(plan.advice) != 1 and len(found.agents) > 1:
-            print_line(words.together(plan.together) if plan.advice else words.NO_PLAN)
+            print_line(_together(plan.together, plan.advice, "Together, these"))
 
 
 def _print_result(result: Result) -> None:
