@@ -13,7 +13,7 @@ from spinwatch_queries.errors import DiskFull, StoreUnavailable
 if TYPE_CHECKING:
     from spinwatch_queries.store import Store
 
-LINGER_SECONDS = 0.25
+LINGER_SECONDS = 0.5  # It must stay well under the 1.5 s that an exiting agent waits for an answer.
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Writer:
 
     async def _insert_waiting(self) -> None:
         async with self._turn:
-            # Fewer, larger parts are much less work to merge.
+            # An insert has a fixed cost of about 25 ms, and fewer, larger parts are much less work to merge.
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._nothing_coming(), LINGER_SECONDS)
             batches, self._waiting, self._next_insert = self._waiting, [], None
