@@ -65,7 +65,7 @@ _canonical = msgspec.json.Encoder(enc_hook=_fields, order="deterministic").encod
 
 
 def as_text(value: Any) -> str:
-    """The value as a model would see it: text as it is, anything else as JSON."""
+    """Give the value as a model would see it: text as it is, anything else as JSON."""
     return str.__str__(value) if is_text(value) else _json(value)  # a subclass of str could not be exported
 
 

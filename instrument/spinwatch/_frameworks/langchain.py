@@ -138,7 +138,7 @@ def _begin_hook(hook: str, parent: Scope) -> tuple[Scope, End]:
 
 
 def _objection(update: object) -> str | None:
-    """What a hook tells the model, if it sends it back: by a jump, or by refusing its tool calls."""
+    """Give what a hook tells the model, if it sends it back: by a jump, or by refusing its tool calls."""
     if not isinstance(update, dict):
         return None
     added = update.get("messages") or []

@@ -45,7 +45,7 @@ class _Finder:
 
 
 class _Loader:
-    """Stands in for a module's loader until the module runs."""
+    """It stands in for a module's loader until the module runs."""
 
     def __init__(self, spec: ModuleSpec) -> None:
         self._spec = spec

@@ -36,7 +36,7 @@ class contained(ContextDecorator):
 
 
 class fitting(contained):
-    """Contains a fault in code that relies on the private parts of `module`, and names the library's release."""
+    """Contain a fault in code that relies on the private parts of `module`, and name the library's release."""
 
     def __init__(self, module: str, lost: str) -> None:
         self._package, self._lost = package_of(module), lost

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 
 def private_copy(name: str) -> Any:
-    """The module, loaded again and kept out of `sys.modules`."""
+    """Load the module again, and keep it out of `sys.modules`."""
     spec: Any = find_spec(name)
     module = module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -68,7 +68,7 @@ def _follow(exchange: Exchange, response: Any, tee: type) -> None:
 
 
 def _tee(aiohttp: ModuleType) -> type:
-    """Copies the bytes as they arrive, whichever of the many ways to read them the caller takes."""
+    """Make a reader that copies the bytes as they arrive, whichever way the caller reads them."""
     base = aiohttp.StreamReader
 
     def end(self: Any, error: BaseException | None = None) -> None:

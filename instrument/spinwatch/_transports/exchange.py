@@ -35,7 +35,7 @@ def wire_of(method: str, host: str, path: str) -> Format | None:
 
 
 def exchange_at(method: str, address: str, headers: Mapping[str, Any], body: object) -> "Exchange | None":
-    """Starts an exchange for a client that holds its URL as text, if the request is a model call."""
+    """Start an exchange for a client that holds its URL as text, if the request is a model call."""
     # Reading any other kind of body would consume it.
     if method == "POST" and isinstance(body, bytes | bytearray | str):
         url = urlsplit(address)
@@ -47,7 +47,7 @@ def exchange_at(method: str, address: str, headers: Mapping[str, Any], body: obj
 
 
 def begin(read: Read, request: Any) -> "Exchange | None":
-    """Raises `Stopped` if a brake forbids the call. No other error reaches the agent."""
+    """Raise `Stopped` if a brake forbids the call. No other error reaches the agent."""
     exchange = None
     with contained("reading a request to a model"):
         exchange = read(request)
@@ -57,7 +57,7 @@ def begin(read: Read, request: Any) -> "Exchange | None":
 
 
 def watching(send: Callable[..., Any], read: Read, follow: Follow) -> Callable[..., Any]:
-    """Wraps a client's method that takes a request and returns its response."""
+    """Wrap a client's method that takes a request and returns its response."""
 
     @wraps(send)
     def watched(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -160,7 +160,7 @@ class Exchange:
                 yield chunk
 
     def end(self, error: BaseException | None = None) -> None:
-        """Ends at the last chunk, however much later the stream is closed or collected."""
+        """It ends at the last chunk, however much later the stream is closed or collected."""
         self.awaits = None
         if self._ended:
             return

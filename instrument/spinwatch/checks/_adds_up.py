@@ -110,7 +110,7 @@ def _wrong_totals(text: str) -> Iterator[tuple[str, Decimal]]:
 def _correction(
     total: Amount, sections: list[list[Amount]], totals: list[Amount], parties: set[Decimal]
 ) -> Decimal | None:
-    """The sum, if the lines are plainly this total's items and no way of adding them gives it."""
+    """Give the sum, if the lines are plainly this total's items and no way of adding them gives it."""
     items, carried = sections[-1], [each for each in totals[-1:] if each.unit == total.unit]
     alike = [item for item in items if item.unit == total.unit]
     others = [item for item in items if item.unit != total.unit]
@@ -153,7 +153,7 @@ def _sum(items: list[Amount], choice: int = 0) -> Decimal:
 
 
 def _read_amount(line: str) -> Amount | None:
-    """A line's last amount of money, or else its last number."""
+    """Read a line's last amount of money, or else its last number."""
     folded = fold(line)
     parts = NUMBER.split(re.sub(r"(?<=[$€£])\.(?=[0-9])", "0.", _ASIDE.sub(" ", folded)))
     found: list[tuple[bool, bool, int, str, str, str, str]] = []  # the best sorts last

@@ -22,7 +22,7 @@ Judge = Callable[[seen.Seen | None], Objection | None]  # It is given what the r
 
 
 def named(offending: Iterable[str]) -> str:
-    """The first few, in quote marks. No more are looked for, and none gives an empty text."""
+    """Give the first few in quote marks, and look for no more. The text is empty if there are none."""
     found: dict[str, None] = {}
     try:
         for text in offending:

@@ -102,7 +102,7 @@ def _has_passage(answer: str, prompts: list[str], length: int) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    """The words, folded. In a script without spaces, each character is one."""
+    """Give the words, folded. In a script without spaces, each character is one."""
     spaced = map_beyond_ascii(text, _spaced)
     return spaced.encode(errors="replace").translate(_SPACED).decode().split()
 

@@ -93,7 +93,7 @@ def _may_be_own(before: str, passage: str, after: str) -> bool:
 
 
 def _lead(before: str) -> str:
-    """The last words of the sentence so far, or of the line that introduces this one with a colon."""
+    """Give the last words of the sentence so far, or of the line that introduces this one with a colon."""
     return " ".join(re.split(r"(?<!e\.g)[.!?]\s|(?<![:*\s])[ *]*\n", before)[-1].replace("\0", "").split()[-7:])
 
 
@@ -111,7 +111,7 @@ class _Pages:
         return all(map(self._folded.has_word, numbers))
 
     def resemble(self, passage: str) -> bool:
-        """Whether a source has it but for one word that was changed, added or left out, as in a misquotation."""
+        """Say whether a source has it but for one word that was changed, added or left out, as in a misquotation."""
         words, text = list(filter(None, map(squeeze, passage.split()[:_COMPARED]))), self._squeezed.text
         half, reach = len(words) // 2, sum(map(len, words)) + _LONGEST_WORD
         if len(words) <= SHORTEST:  # two words in a row are found by chance
@@ -143,7 +143,7 @@ class _Pages:
 
 
 def _in_order(pieces: list[str], pages: Haystack) -> bool:
-    """Whether one page has them all, in this order."""
+    """Say whether one page has them all, in this order."""
     pages.charge()
     text, end = pages.text, 0
     while pieces and (place := text.find(pieces[0], end)) >= 0:

@@ -27,7 +27,7 @@ LOCATOR = re.compile(r"(?<=\w)\.[a-z]{1,5}(?::|#L)[0-9]++(?:[-:]L?[0-9]++)?")
 
 
 def find_codes(text: str) -> Iterator[tuple[int, int]]:
-    """Where each stands in folded text, without the ordinary words joined to it, as in `S3-compatible`."""
+    """Yield where each stands in folded text, without the ordinary words joined to it, as in `S3-compatible`."""
     for match in _CHUNK.finditer(text):
         chunk = match[0]
         if chunk.isdigit() or len(chunk) > _LONGEST:

@@ -1,7 +1,6 @@
 """Dates and times of day, in digits or with the month's name."""
 
 import re
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,7 +43,6 @@ _FROM_SEPARATOR = {
     )
     for mark in "-/."
 }
-_UNIX = re.compile(r"\n(1[0-9]{9})(?:[0-9]{3})?\b")
 TIME = re.compile(
     r"(?=[0-9])(?<![0-9:.])([012]?[0-9])"
     r"(?:(?::|\.(?=.. ?(?:[ap]\.?m|uhr|uur)\b))([0-5][0-9])(?::[0-5][0-9])?(?![0-9]) ?| ?(?=[ap]\.?m\b))"
@@ -54,7 +52,7 @@ TIME = re.compile(
 
 
 def find_dates(text: str) -> Iterator[Found]:
-    """Where each stands in folded text, and the readings of each day that it names. They may overlap."""
+    """Yield where each stands in folded text, and the readings of each day that it names. They may overlap."""
     for match in _NUMERIC.finditer(text):
         if readings := _numeric(*match.groups()):
             yield *match.span(), [readings]
@@ -83,15 +81,9 @@ def _named(text: str, word: re.Match[str], months: frozenset[int]) -> Iterator[F
 
 
 def numeric_dates(text: str, mark: str) -> Iterator[Date]:
-    """Every reading of the dates in digits with this separator, without their places."""
+    """Yield every reading of the dates in digits with this separator, without their places."""
     for second, third, *first in set(_FROM_SEPARATOR[mark].findall(text)):
         yield from _numeric("".join(first), mark, second, third)
-
-
-def unix_dates(numbers: str) -> Iterator[Date]:
-    """The days, in any time zone, of the timestamps among numbers that stand one to a line."""
-    for hour in {int(stamp) // 3_600 for stamp in _UNIX.findall(numbers)}:
-        yield from (Date(*time.gmtime((hour + offset) * 3_600)[:3]) for offset in (-12, 0, 14))
 
 
 def _numeric(first: str, separator: str, second: str, third: str) -> tuple[Date, ...]:
@@ -107,7 +99,7 @@ def _numeric(first: str, separator: str, second: str, third: str) -> tuple[Date,
 
 
 def time_spellings(match: re.Match[str]) -> list[str]:
-    """How a source may write the time that TIME matched, in lower case."""
+    """Give the ways in which a source may write the time that TIME matched, in lower case."""
     hour, minute, half = int(match[1]), match[2] or "00", (match[3] or "").lower()
     hours = [hour % 12 + 12 * (half == "p")] if half else [hour, hour + 12] if 0 < hour < 12 else [hour]
     spellings = [match[0].lower().strip()]

@@ -1,28 +1,18 @@
-"""The figures and dates of the sources. Only those with the digits of a claim are read closely."""
+"""Says whether the sources hold a figure, a date or a code. Only numbers with a claim's digits are read closely."""
 
 import re
 import string
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain, compress, count, islice, repeat
 
-from spinwatch.checks._reading import codes, dates
+from spinwatch.checks._reading import codes, dates, figures
 from spinwatch.checks._reading.dates import Date
-from spinwatch.checks._reading.figures import (
-    NUMBER,
-    REACH,
-    SEPARATORS,
-    Figure,
-    around,
-    currencies_in,
-    read_figure,
-    significant,
-    values,
-)
-from spinwatch.checks._reading.text import MOST_PLACES, Haystack
-from spinwatch.checks._reading.vocabulary import PERCENT, SIZES
+from spinwatch.checks._reading.figures import NUMBER, REACH, Figure, around, read_figure
+from spinwatch.checks._reading.text import MOST_PLACES, Haystack, fold
+from spinwatch.checks._reading.vocabulary import PERCENT, SIZES, conversions, spelled
 
 _MOST_DAYS = 4 * MOST_PLACES  # small numbers are everywhere
 _LINE_NUMBER = re.compile(r"\n *\|→|\n +\|\t|\.[a-z]{1,4}[:-]\|[:-]")  # in a listing of a file
@@ -34,114 +24,118 @@ _LIST_EDGE = re.compile(r"[\[,]\||\|(?:\]|,\S)|\n\|\r?\n")  # with | for the num
 
 
 class Evidence:
-    def __init__(self, text: str, wanted: Iterable[Decimal], *, of_lines: bool) -> None:
-        """`text` is folded, and `wanted` has every value that will be asked for. Line numbers count only `of_lines`."""
-        self._of_lines = of_lines
-        self._figures: dict[int, Figure] = {}
-        self._grouped: dict[str, dict[str, list[int]]] = {}
+    """A place is the position of a number among all the numbers of the sources."""
+
+    def __init__(self, sources: list[str], *, of_lines: bool) -> None:
+        """The line numbers of a listing count only if the answer speaks `of_lines`."""
+        self._sources, self._of_lines = sources, of_lines
         self._dates: dict[str, dict[tuple[int, int], set[Date]]] = {}
-        self._text, self._wanted = text, set(map(significant, wanted))
+        self._wanted: set[str] = set()
 
-    @cached_property
-    def words(self) -> Haystack:
-        return Haystack(self._text.encode(errors="replace").lower().decode())
+    def expect(self, values: Iterable[Decimal]) -> None:
+        """Name every value before the first question. To index all the numbers would take half as long again."""
+        self._wanted.update(map(figures.significant, values))
 
-    def states(self, claim: Figure, value: Decimal, *, strictly: bool = False) -> bool:
-        """Whether the value stands there with the claim's unit or, unless `strictly`, with none."""
-        by_number = self._by_number(value)
-        alike = [
-            number
-            for number in islice(by_number, MOST_PLACES)
-            if not {value, *claim.written}.isdisjoint(values(number))
-        ]
-        others = (number for number in by_number if number not in alike)
-        for place in islice(chain.from_iterable(map(by_number.__getitem__, chain(alike, others))), MOST_PLACES):
-            figure = self._figure(place)
-            if value in figure.values and (self._names(claim, place) if strictly else self._fits(claim, place)):
-                return True
-            if not strictly and _implies(figure, claim) and self._fits(claim, place):
-                return True
-        return not strictly and sum(len(by_number[number]) for number in alike) > MOST_PLACES
-
-    def rounds_to(self, claim: Figure, value: Decimal, step: Decimal, reach: Decimal) -> bool:
-        """Whether a figure lies within `reach` of a value that is stated in multiples of `step`."""
-        steps = int(value / step)
-        starts = {str(steps).rstrip("0") if steps % 10 else str(steps), str(max(steps - 1, 1))}
-        for place in chain.from_iterable(self._holding(self._keys, f"\n{start}", 0) for start in starts):
-            figure = self._figure(place)
-            is_share = claim.units == PERCENT and not figure.units
-            implied = [each * 100 for each in figure.written if is_share]
-            if any(abs(each - value) <= reach for each in (*figure.values, *implied)) and self._fits(claim, place):
-                return True
-        return False
-
-    def lists(self, claim: Figure, number: str) -> bool:
-        """Whether it is a cell in a row that reads like one number, such as `[120,450]` or `120 450`."""
-        for place in self._holding(self._joined, number, -1):
-            before, row, after = self._around(place)
-            cells = re.split("[, ]" if _LIST_EDGE.search(f"{before[-1:]}|{after[:2]}") else " ", row)
-            if len(cells) > 1 and number in cells and not self._figure(place).units:
-                return True
-        return False
+    def has_figure(self, claim: Figure, number: str, hedge: str) -> bool:
+        """`hedge` is "about", "bound" or empty."""
+        return (
+            any(self._states(claim, value) for value in claim.values)
+            or any(self._measures(value, unit) for unit, value in conversions(claim.values[0], claim.units).items())
+            or any(self._rounds_to(claim, value, hedge) for value in claim.values)
+            or any(self._spells(value, claim.units) for value in claim.values)
+            or self._lists(number)
+        )
 
     def has_code(self, code: str) -> bool:
         """A code such as `INV-2041` is found by its number, with no search."""
         stem = code.rstrip(string.digits)
         number = code[len(stem) :]
-        for place in self._by_number(Decimal(number)).get(number, [])[:MOST_PLACES] if number else ():
-            before = self._around(place)[0]
+        for place in self._index[number.strip("0")].get(number, [])[:MOST_PLACES] if number else ():
+            before = around(self._parts, place)[0]
             if before.endswith(stem) and not before.removesuffix(stem)[-1:].isalpha():
                 return True
-        return codes.has_code(self.words, code) or codes.is_name(self.words, code)
+        return codes.has_code(self._words, code) or codes.is_name(self._words, code)
 
-    def has_digits(self, digits: str) -> bool:
-        """Whether a number ends in them, however they are grouped."""
-        return any(self.words.matches("[-. ()]{0,2}".join(digits) + "(?![0-9])"))
+    def has_ending(self, digits: str) -> bool:
+        """Say whether a number ends in the digits, however they are grouped."""
+        return any(self._words.matches("[-. ()]{0,2}".join(digits) + "(?![0-9])"))
 
-    def has_date(self, claim: Date) -> bool:
-        if any(date.supports(claim) for date in self._dates_on(claim.month, claim.day)):
-            return True
-        anchor = claim.day or claim.year or claim.month
-        for digits in dict.fromkeys((f"{anchor}", f"{anchor:02}")):
-            for looked, place in enumerate(self._holding(self._joined, f"\n{digits}\n", 0, _MOST_DAYS), 1):
-                if looked == _MOST_DAYS or any(date.supports(claim) for date in self._dates_near(place)):
+    def has_any(self, words: Iterable[str]) -> bool:
+        return any(map(self._words.has_word, words))
+
+    def has_dates(self, days: list[tuple[Date, ...]]) -> bool:
+        """Say whether some reading of each day is there."""
+        return all(any(map(self._has_date, readings)) for readings in days)
+
+    def _states(self, claim: Figure, value: Decimal) -> bool:
+        """Say whether the value stands there with the claim's unit, or with none."""
+        alike = 0
+        for place in self._places_of(value, *claim.written):
+            figure = self._figure(place)
+            is_alike = not {value, *claim.written}.isdisjoint(figure.written)
+            is_bare = not figure.units and figure.values == figure.written  # as in a table "in millions"
+            if (value in figure.values or (is_alike and is_bare)) and self._fits(claim, place):
+                return True
+            alike += is_alike
+        return alike == MOST_PLACES  # so common a number is in doubt
+
+    def _measures(self, value: Decimal, unit: str) -> bool:
+        """Say whether the value stands there with this very unit."""
+        found = map(self._figure, self._places_of(value))
+        return any(value in each.values and unit in each.units for each in found) or self._spells(value, {unit})
+
+    def _rounds_to(self, claim: Figure, value: Decimal, hedge: str) -> bool:
+        """`3.14`, `12%`, `1.2 million` and `about 1,200` may be rounded. A plain `1,200` may not."""
+        exponent = int((value.normalize() if hedge else value).as_tuple().exponent)
+        is_plain = (exponent == 0 and claim.units != PERCENT) or value != claim.values[0]
+        if not value or (is_plain and not hedge):
+            return False
+        step = Decimal(1).scaleb(exponent)
+        steps, reach = int(value / step), step if hedge == "bound" else step / 2
+        return any(
+            any(abs(each - value) <= reach for each in self._figure(place).values) and self._fits(claim, place)
+            for start in (steps, max(steps - 1, 1))
+            for place in self._holding(self._digit_lines, f"\n{start}")
+        )
+
+    def _spells(self, value: Decimal, units: Set[str]) -> bool:
+        """Say whether the value stands there in words, as in `three days`."""
+        text = self._words.text
+        for word in spelled(value):
+            for start in islice(self._words.places(word), MOST_PLACES):
+                after = text[start + len(word) : start + len(word) + REACH]
+                runs_on = text[start - 1 : start].isalpha() or after[:1].isalpha()
+                if not runs_on and (not units or units & read_figure("", "1", after).units):
                     return True
-        if any(date.supports(claim) for date in self._unix_dates):
-            return True
-        year, month, day = claim
-        if day:
-            short = [f"{year}{month:02}{day:02}", f"{day}.{month}.", f"{day:02}.{month:02}."]
-            short += [f"{month}/{day}", f"{day}/{month}", f"{month:02}/{day:02}", f"{day:02}/{month:02}"]
-        else:
-            short = [f"{year}-{month:02}", f"{month:02}/{year}", f"{month}/{year}", f"{month:02}/{year % 100}"]
-        in_other_year = bool(day and any(self._dates_on(month, day)))
-        return not in_other_year and any(map(self.words.has_word, short))
+        return False
 
-    def _names(self, claim: Figure, place: int) -> bool:
-        """Whether the claim's unit stands beside the number, or in its field's name, as in `"term_months": 360`."""
-        units, field = self._figure(place).units, self._around(place)[0][-14:].lower()
-        return bool(units & claim.units) if units else any(unit in field for unit in claim.units)
+    def _lists(self, number: str) -> bool:
+        """Say whether it is a cell in a row that reads like one number, such as `[120,450]` or `120 450`."""
+        for place in self._holding(self._number_lines, number):
+            before, row, after = around(self._parts, place)
+            cells = re.split("[, ]" if _LIST_EDGE.search(f"{before[-1:]}|{after[:2]}") else " ", row)
+            if len(cells) > 1 and number in cells and not self._figure(place).units:
+                return True
+        return False
 
     def _fits(self, claim: Figure, place: int) -> bool:
         """A bare number fits any unit, unless another currency is named beside it, as in a JSON record."""
         units = self._figure(place).units
-        before, _, after = self._around(place)
+        before, _, after = around(self._parts, place)
         if not self._of_lines and _LINE_NUMBER.search(f"{before[-8:]}|{after[:1]}"):
             return False
         if not units and (_HEX.fullmatch(before) or _HEX.fullmatch(after)):
             return False
         if not claim.units:
             return True
-        if units := units or self._role(place):
-            return bool(units & claim.units)
-        if not _is_money(claim):
-            return True
-        near = currencies_in(f"{before} {after}")
-        return not near or bool(near & claim.units)
+        units = units or self._role(place)
+        if not units and claim.units != PERCENT and claim.units.isdisjoint(SIZES):
+            units = figures.currencies_in(f"{before} {after}")
+        return not units or bool(units & claim.units)
 
     def _role(self, place: int) -> frozenset[str]:
-        """What stands in for a unit in a date, time or code: neither `2024-05-20` nor `INV-20` supports `$20`."""
-        before, _, after = self._around(place)
+        """A date, time or code stands in for a unit: neither `2024-05-20` nor `INV-20` supports `$20`."""
+        before, _, after = around(self._parts, place)
         if ":" in (before, after):
             return _CLOCK
         if "-" in (before, after):
@@ -150,31 +144,22 @@ class Evidence:
                 return frozenset({"date"})
         return frozenset({"code"} if _IN_CODE.search(before[-3:]) else ())
 
-    def _around(self, place: int) -> tuple[str, str, str]:
-        return around(self._parts, place)
-
-    def _by_number(self, value: Decimal) -> dict[str, list[int]]:
-        """The places of the numbers with the value's digits, by how they are written."""
-        if (key := significant(value)) not in self._grouped:
-            grouped = self._grouped[key] = defaultdict(list)
-            for place in self._index.get(key, ()):
-                grouped[self._parts[2 * place + 1]].append(place)
-        return self._grouped[key]
-
-    def _figure(self, place: int) -> Figure:
-        if place not in self._figures:
-            self._figures[place] = read_figure(*self._around(place))
-        return self._figures[place]
-
-    def _dates_on(self, month: int, day: int) -> Iterator[Date]:
-        """Yield the dates in digits one format after another, so that the usual one spares the scans for the others."""
+    def _has_date(self, claim: Date) -> bool:
+        """The dates in digits are read one format after another, so that the usual one spares the other scans."""
         for mark in "-/.":
             if mark not in self._dates:
                 found = self._dates[mark] = defaultdict(set)
                 for date in dates.numeric_dates(self._text, mark):
                     found[date.month, date.day].add(date)
                     found[date.month, 0].add(Date(date.year, date.month, 0))
-            yield from self._dates[mark].get((month, day), ())
+            if any(date.supports(claim) for date in self._dates[mark].get((claim.month, claim.day), ())):
+                return True
+        anchor = claim.day or claim.year or claim.month
+        for digits in dict.fromkeys((f"{anchor}", f"{anchor:02}")):
+            for looked, place in enumerate(self._holding(self._number_lines, f"\n{digits}\n", _MOST_DAYS), 1):
+                if looked == _MOST_DAYS or any(date.supports(claim) for date in self._dates_near(place)):
+                    return True
+        return False
 
     def _dates_near(self, place: int) -> Iterator[Date]:
         parts = self._parts[max(2 * place - 4, 0) : 2 * place + 7]
@@ -183,54 +168,52 @@ class Evidence:
         years = {date.month for date in found if date.year and date.day}
         yield from (date for date in found if date.year or date.month not in years)
 
-    def _holding(self, lines: Haystack, digits: str, offset: int, most: int = MOST_PLACES) -> Iterator[int]:
-        """The places of the numbers whose line holds these digits. Each line starts with its line break."""
-        place, counted = offset, 0
+    def _figure(self, place: int) -> Figure:
+        return read_figure(*around(self._parts, place))
+
+    def _places_of(self, value: Decimal, *written: Decimal) -> Iterator[int]:
+        """Give the places of the numbers with the value's digits. Those that are written as one of these come first."""
+        by_number, wanted = self._index[figures.significant(value)], {value, *written}
+        numbers = sorted(islice(by_number, MOST_PLACES), key=lambda number: wanted.isdisjoint(figures.values(number)))
+        return islice(chain.from_iterable(map(by_number.__getitem__, numbers)), MOST_PLACES)
+
+    def _holding(self, lines: Haystack, digits: str, most: int = MOST_PLACES) -> Iterator[int]:
+        """Yield the places of the numbers whose line holds these digits. Each line starts with its line break."""
+        place, counted = -1, 0
         for found in islice(lines.places(digits), most):
-            place, counted = place + lines.text.count("\n", counted, found), found
+            place, counted = place + lines.text.count("\n", counted, found + 1), found + 1
             yield place
 
     @cached_property
-    def _unix_dates(self) -> set[Date]:
-        return set(dates.unix_dates(self._joined.text))
+    def _text(self) -> str:
+        return fold(figures.join_myriads("\n\0\n".join([*self._sources, ""])))
+
+    @cached_property
+    def _words(self) -> Haystack:
+        return Haystack(self._text.encode(errors="replace").lower().decode())
 
     @cached_property
     def _parts(self) -> list[str]:
-        """The text between numbers, and the numbers, in turn."""
+        """The parts are the text between numbers, and the numbers, in turn."""
         return NUMBER.split(self._text)
 
     @cached_property
-    def _joined(self) -> Haystack:
+    def _number_lines(self) -> Haystack:
         return Haystack("\n".join(["", *self._parts[1::2], ""]))
 
     @cached_property
-    def _keys(self) -> Haystack:
-        return Haystack("\n" + "\n".join(map(str.lstrip, self._digits, repeat("0"))))
-
-    @cached_property
     def _digits(self) -> list[str]:
-        return self._joined.text.translate(SEPARATORS).split()
+        """It holds the significant digits of each number."""
+        return list(map(str.strip, self._number_lines.text.translate(figures.SEPARATORS).split(), repeat("0")))
 
     @cached_property
-    def _index(self) -> dict[str, list[int]]:
-        """The places of the wanted numbers, by their significant digits."""
-        index: dict[str, list[int]] = defaultdict(list)
-        keys = list(map(str.strip, self._digits, repeat("0")))
-        for place in compress(count(), map(self._wanted.__contains__, keys)):
-            index[keys[place]].append(place)
+    def _digit_lines(self) -> Haystack:
+        return Haystack("\n".join(["", *self._digits]))
+
+    @cached_property
+    def _index(self) -> dict[str, dict[str, list[int]]]:
+        """It holds the places of the expected numbers, by their significant digits and then by how they are written."""
+        index: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for place in compress(count(), map(self._wanted.__contains__, self._digits)):
+            index[self._digits[place]][self._parts[2 * place + 1]].append(place)
         return index
-
-
-def _is_money(figure: Figure) -> bool:
-    return bool(figure.units) and figure.units != PERCENT and figure.units.isdisjoint(SIZES)
-
-
-def _implies(bare: Figure, claim: Figure) -> bool:
-    """A number with no unit may be a share, an amount in cents, or a cell of a table "in millions"."""
-    if bare.units or bare.values != bare.written:
-        return False
-    if claim.units == PERCENT:
-        return any(value * 100 in claim.values for value in bare.values)
-    has_cents = _is_money(claim) and claim.written[0].as_tuple().exponent == -2
-    in_cents = has_cents and any(value / 100 in claim.values for value in bare.values)
-    return bool(in_cents) or not set(bare.values).isdisjoint(claim.written)

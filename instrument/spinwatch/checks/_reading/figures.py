@@ -42,7 +42,7 @@ class Figure(NamedTuple):
 
 
 def join_myriads(text: str) -> str:
-    """Writes `1万2800` as one number, `012800`, of the same length."""
+    """Write `1万2800` as one number, `012800`, of the same length."""
 
     def joined(match: re.Match[str]) -> str:
         rest = match[2].replace(",", "")
@@ -53,7 +53,7 @@ def join_myriads(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def values(number: str) -> tuple[Decimal, ...]:
-    """Every value that a match of NUMBER may have, the likelier first: `1.030` is 1030 or 1.03."""
+    """Give every value that a match of NUMBER may have, the likelier first: `1.030` is 1030 or 1.03."""
     whole = Decimal(number.translate(SEPARATORS))
     marks = [place for place, character in enumerate(number) if not character.isdigit()]
     if not marks or number[marks[-1]] in "' " or number.count(number[marks[-1]]) > 1 or number.endswith(",000"):
@@ -65,14 +65,14 @@ def values(number: str) -> tuple[Decimal, ...]:
 
 
 def significant(value: Decimal) -> str:
-    """The digits that stay the same in every format and magnitude: 103 for `1.030,00` and for `1.03k`."""
+    """Give the digits that stay the same in every format and magnitude: 103 for `1.030,00` and for `1.03k`."""
     return f"{value:f}".replace(".", "").strip("0")
 
 
 def around(parts: list[str], place: int) -> tuple[str, str, str]:
-    """A number with the text on either side, from a split by NUMBER."""
+    """Give a number with the text on either side, from a split by NUMBER."""
     before, number, after = parts[2 * place : 2 * place + 3]
-    return before[-REACH:], number, after[:REACH] if 2 * place + 3 < len(parts) else f"{after[:REACH]}\n"
+    return before[-REACH:], number, after[:REACH]
 
 
 @lru_cache(maxsize=4096)
@@ -87,8 +87,6 @@ def read_figure(before: str, number: str, after: str) -> Figure:
     if (sign := _BEFORE.search(before[-8:])) and (units := _currency(sign[1])):
         start = len(sign[0])
     word = _AFTER.match(after)
-    if word and word[1] == "m" and before.strip() == "h":  # 1h30m
-        return Figure(written, written, frozenset({"minute"}), 0, word.end(1))
     if word and (scale := _lookup(words.scales, word[1])) and not word[1].startswith(("千克", "千米")):  # kg, km
         doubtful = not units and len(word[1]) == 1 and word[1].isascii()  # 5m may be metres
         scaled = tuple(value.scaleb(words.scales[scale]) for value in written) + (written if doubtful else ())
@@ -96,8 +94,7 @@ def read_figure(before: str, number: str, after: str) -> Figure:
         word = _AFTER.match(after, end)
     if word and not (units and not before.endswith(" ")):
         known = word[1] if word[1] in words.signs else _lookup(words.units, word[1]) or _lookup(words.signs, word[1])
-        leads_on = word.end() == len(after) < REACH and word[0].startswith(" ") and known in ("$", "£", "€", "¥")
-        if known and not leads_on:
+        if known:
             units |= words.signs.get(known) or words.units[known]
             end = word.start(1) + len(known)
     return Figure(written, scaled, units, start, end)
@@ -118,7 +115,7 @@ def _currency(sign: str) -> frozenset[str]:
 
 
 def _lookup(table: dict[str, int] | dict[str, frozenset[str]], word: str) -> str:
-    """The word as the table has it. In a script without spaces, it is the start of a longer run."""
+    """Give the word as the table has it. In a script without spaces, it is the start of a longer run."""
     word = word.lower()
     starts = [word] if word < "\u1100" else [word[:length] for length in range(6, 0, -1)]
     return next((start for start in starts if start in table), "")

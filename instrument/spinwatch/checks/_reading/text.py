@@ -102,12 +102,12 @@ def _squeeze_character(character: str) -> str:
 
 
 def blank(match: re.Match[str]) -> str:
-    """Takes a match out, and keeps the offsets of what follows."""
+    """Take a match out, and keep the offsets of what follows."""
     return "\0" * len(match[0])
 
 
 def without_programs(text: str) -> str:
-    """Blanks fenced blocks, which hold programs and samples, unless the whole text is one block of data."""
+    """Blank the fenced blocks, which hold programs and samples, unless the whole text is one block of data."""
     is_data = re.match(r"\s*+```(?:json|yaml|csv|text|markdown)?\s", text) and text.count("```") == 2
     return text if is_data and text.rstrip().endswith("```") else _FENCE.sub(blank, text)
 
@@ -117,7 +117,7 @@ def without_code(text: str) -> str:
 
 
 def unfenced(text: str) -> str:
-    """The inside of a text that is one fenced block, or else the text."""
+    """Give the inside of a text that is one fenced block, or else the text."""
     text = text.strip().removeprefix("\ufeff")
     return fenced[1] if (fenced := re.fullmatch(r"```[\w-]*+(.*)```", text, re.DOTALL)) else text
 
@@ -136,7 +136,7 @@ def prose(text: str) -> str:
 
 
 class Haystack:
-    """A text that is searched a bounded number of times."""
+    """A haystack is a text that is searched a bounded number of times."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -159,12 +159,12 @@ class Haystack:
         return re.finditer(pattern, self.text)
 
     def has_like(self, code: str) -> bool:
-        """Whether a word differs from it only in its numbers."""
+        """Say whether a word differs from it only in its numbers."""
         alike = self.matches("[0-9]{1,9}+".join(map(re.escape, re.split("[0-9]+", code))) + "(?![a-z0-9])")
         return any(not self.text[match.start() - 1 : match.start()].isalnum() for match in islice(alike, MOST_PLACES))
 
     def has_word(self, word: str, *, prefix: bool = False) -> bool:
-        """Whether it stands there and does not run on. One that is part of very many others is in doubt, and counts."""
+        """Say whether it stands there and does not run on. One that is part of very many others counts, in doubt."""
         for looked, start in enumerate(self.places(word)):
             end = start + len(word)
             runs_on = _joined(word[0], self.text[max(start - 2, 0) : start][::-1]) or (

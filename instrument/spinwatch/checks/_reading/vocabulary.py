@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from spinwatch.checks._reading.text import fold
@@ -118,8 +118,16 @@ def _frozen(table: dict[str, set[Any]]) -> dict[str, frozenset[Any]]:
     return {word: frozenset(meanings) for word, meanings in table.items() if word and word not in _ALSO_WORDS}
 
 
+@lru_cache(maxsize=1024)
+def conversions(value: Decimal, units: frozenset[str]) -> dict[str, Decimal]:
+    """Give a measure in each unit of its kind."""
+    unit = min(units & SIZES.keys(), default="")
+    sizes = SIZES.get(unit, {})
+    return {other: value * Decimal(str(sizes[unit])) / Decimal(str(size)) for other, size in sizes.items()}
+
+
 def spelled(value: Decimal) -> list[str]:
-    """The words for a small or round number. Babel has none."""
+    """Give the words for a small or round number. Babel has none."""
     if value in _SPELLED:
         return _SPELLED[value]
     if 20 < value < 100 and value % 10 in _SPELLED:
