@@ -1,12 +1,12 @@
 """What the analysis says about a run: one row of `run_rows`, replaced whole, so late spans can withdraw a finding."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
 
 from spinwatch_queries import units
 from spinwatch_queries.bill import BillLine, DearItem
+from spinwatch_queries.grouping import grouped
 
 ONLY_MINOR = "Nothing was found but re-reads that are small or that you cannot prevent."
 COST = "cost"  # among kinds of finding, where a blind spot concerns the price
@@ -56,9 +56,7 @@ def weight(*findings: Finding) -> tuple[float, ...]:
 
 def by_fix(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Group the findings that one fix would cure, with the weightiest group first."""
-    groups = defaultdict(list)
-    for finding in findings:
-        groups[finding.fingerprint].append(finding)
+    groups = grouped(findings, lambda finding: finding.fingerprint)
     return sorted(groups.values(), key=lambda group: weight(*group), reverse=True)
 
 

@@ -112,9 +112,9 @@ class Request(msgspec.Struct, eq=False, gc=False):
 Policy = Callable[[Request], None]
 
 
-def simulate(turns: Sequence["Recorded"], policies: Sequence[Policy], sent: list[Request]) -> list[Request]:
-    """Go on from the requests in `sent`, which may be none, to the last of the turns."""
-    for was in turns[len(sent) :]:
+def simulate(turns: Sequence["Recorded"], policies: Sequence[Policy]) -> list[Request]:
+    sent: list[Request] = []
+    for was in turns:
         request = Request(was, None, was.head, was.results, was.talk, was.new_results, was.use)
         sent.append(request)
         if was.earlier is not None:
@@ -126,7 +126,7 @@ def simulate(turns: Sequence["Recorded"], policies: Sequence[Policy], sent: list
             if (before := earlier.was.talk) != earlier.talk:
                 kept = was.talk - was.new_talk
                 request.talk += (earlier.talk - before) * (kept / before if before and kept < before else 1)
-        if policies and was.tokens:
+        if was.tokens:
             for policy in policies:
                 policy(request)
             request.use = serve(request)

@@ -4,13 +4,14 @@ A record does not say why a tool was called, so what is fetched again is measure
 grew in the turns after a compaction than it used to in as many.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+
+from spinwatch_queries.grouping import grouped
 
 if TYPE_CHECKING:
     from spinwatch_queries.run.run import RecordedRun
@@ -47,11 +48,11 @@ class Compaction(NamedTuple):
 
 def compactions_in(run: "RecordedRun") -> Iterator[Compaction]:
     """A compacted prompt may share too little with the last to be linked to it, so each agent's turns go in order."""
-    by_agent = defaultdict(list)
-    for turn in run.chat_turns if any(turn.compacted for turn in run.chat_turns) else ():
-        if turn.size and (turn.earlier or turn.compacted or turn in run.next_turn):  # and so is no side call
-            by_agent[turn.invocation].append(turn)
-    for turns in by_agent.values():
+    if not any(turn.compacted for turn in run.chat_turns):
+        return
+    # A turn that has no link either way is a side call.
+    main = [turn for turn in run.chat_turns if turn.size and (turn.earlier or turn.compacted or turn in run.next_turn)]
+    for turns in grouped(main, lambda turn: turn.invocation).values():
         first, grew = turns[0].size, []
         for at, (before, turn) in enumerate(pairwise(turns), 1):
             if not turn.compacted:

@@ -11,9 +11,11 @@ With prompts, that is the earlier turn that shares most segments. Without, it is
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, zip_longest
+from operator import attrgetter
 
 from spinwatch.core.progress.records import read_exchange, split_hashes
 from spinwatch.core.segments import ASSISTANT, RESULT, SYSTEM, TOOLS
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.span import Event, Span
 from spinwatch_queries.turns.invocations import Invocation
 from spinwatch_queries.turns.turn import Edit, Turn
@@ -120,10 +122,8 @@ class Linker:
 
 def _conversations(chats: Sequence[Turn]) -> dict[Invocation, bool]:
     """Say whether each agent converses: it uses tools, or its prompt keeps growing. A batch job does neither."""
-    grouped = defaultdict(list)
-    for turn in chats:
-        grouped[turn.invocation].append(turn)
-    return {agent: any(turn.asked_for_tools for turn in own) or _keeps_growing(own) for agent, own in grouped.items()}
+    by_agent = grouped(chats, attrgetter("invocation"))
+    return {agent: any(turn.asked_for_tools for turn in own) or _keeps_growing(own) for agent, own in by_agent.items()}
 
 
 def _keeps_growing(turns: list[Turn]) -> bool:

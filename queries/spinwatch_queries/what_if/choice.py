@@ -13,6 +13,7 @@ from spinwatch.core.segments import digest
 from spinwatch.core.vendors import programs
 from spinwatch.core.vendors.models import model
 from spinwatch_queries.analysis.settings import AnalysisSettings
+from spinwatch_queries.grouping import grouped
 from spinwatch_queries.reads.bill import called_tools
 from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.span import Span
@@ -74,14 +75,13 @@ def choose(
     """With `most_spans`, choose only the latest runs, up to about that size."""
     listed = store.ordered_rows(_Listed, query("runs"), scope.bind(limit=most_spans or 2**32 - 1, run_id=run_id))
     taken = bisect_left(list(accumulate(run.span_count for run in listed)), most_spans) + 1 if most_spans else None
-    runs, by_agent = listed[:taken][::-1], defaultdict[str, list[_Listed]](list)
-    for run in runs:
-        by_agent[run.agent].append(run)
+    runs = listed[:taken][::-1]
+    by_agent = grouped(runs, lambda run: run.agent)
     agents = _agents(store, scope, settings, {name: by_agent[name][-1].run_id for name in sorted(by_agent)})
     batches, is_kept = list[tuple[Agent, list[Group]]](), sum([run.span_count for run in runs]) >= LEAST_KEPT_SPANS
     for agent in agents:
         in_batch = BATCH_SPANS
-        for sessions in _grouped(by_agent[agent.name]):
+        for sessions in _by_day(by_agent[agent.name]):
             if in_batch >= BATCH_SPANS:
                 batches.append((agent, []))
                 in_batch = 0
@@ -92,7 +92,7 @@ def choose(
     return Chosen(batches, listed[0].matches - len(runs) if listed else 0)
 
 
-def _grouped(runs: list[_Listed]) -> Iterator[list[list[_Listed]]]:
+def _by_day(runs: list[_Listed]) -> Iterator[list[list[_Listed]]]:
     """Group the sessions of these runs by day, the oldest first. A very long session is cut to fit in memory."""
     sessions, sizes = defaultdict[tuple[str, int], list[_Listed]](list), defaultdict[str, int](int)
     for run in runs:

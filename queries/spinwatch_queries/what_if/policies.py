@@ -1,11 +1,11 @@
 """What each change does to a request before the cache serves it.
 
 To add a what-if, add a field to `Changes` and a function to `POLICIES`. The function is given the changes and the
-session. It returns its policy, and the index of the first turn that the policy must see, or None if it would leave the
-session as it is. Model prices and brakes change no request, so `replay` applies them.
+session. It returns its policy, or None if that would leave the session as it is. Model prices and brakes change no
+request, so `replay` applies them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -23,8 +23,6 @@ _PLACEHOLDER_TOKENS = FRAMING["result"] + 6
 _MOST_REFETCHED = 1 / 3  # of what a change removed at once
 _ASKING_TOKENS = 100  # the output of a call that only asks for a tool
 
-Acting = tuple[Policy, int | None]
-
 
 class Session:
     """The runs that are replayed together."""
@@ -33,8 +31,8 @@ class Session:
         self.runs, self.agent = runs, agent
         self.turns = joined(run.record.rows for run in runs)
         self.firsts = list(accumulate([len(run.record.rows) for run in runs[:-1]], initial=0))  # each run's first turn
-        self.as_sent = cache.simulate(self.turns, [], [])
         self.largest_prompt = max([was.tokens for was in self.turns])
+        self.largest_result = max([size for was in self.turns for size in was.new_results], default=0)
         # Of the replay under way
         self.is_cautious = False  # whether the agent fetches again some of what a change removes
         self.has_cut = False  # whether a change has removed anything
@@ -84,11 +82,7 @@ class Session:
             request.results += tokens
 
 
-def _first(holds: Iterable[object]) -> int | None:
-    return next((at for at, it_does in enumerate(holds) if it_does), None)
-
-
-def _fix_cache(changes: Changes, session: Session) -> Acting:
+def _fix_cache(changes: Changes, session: Session) -> Policy | None:
     cured = session.cured
     is_off = any(finding.cause == "not_enabled" and finding.last_turn > 1 for finding in cured.values())
 
@@ -99,10 +93,10 @@ def _fix_cache(changes: Changes, session: Session) -> Acting:
         if is_off or (finding and finding.cause == "not_enabled"):
             request.marked = was.terms.rules.strict
 
-    return policy, 0 if is_off else _first(map(cured.get, session.turns)) if cured else None
+    return policy if cured else None
 
 
-def _cache_ttl(changes: Changes, session: Session) -> Acting:
+def _cache_ttl(changes: Changes, session: Session) -> Policy | None:
     lifetime = LIFETIMES.get(changes.cache_ttl or "")
 
     def policy(request: Request) -> None:
@@ -115,20 +109,20 @@ def _cache_ttl(changes: Changes, session: Session) -> Acting:
         rules = was.terms.rules
         return rules.strict and (rules.lifetime_seconds != lifetime or 0 < was.use.long < was.use.written)
 
-    return policy, 0 if any(was.tokens and differs(was) for was in session.turns) else None
+    return policy if any(was.tokens and differs(was) for was in session.turns) else None
 
 
-def _drop_unused_tools(changes: Changes, session: Session) -> Acting:
+def _drop_unused_tools(changes: Changes, session: Session) -> Policy | None:
     def policy(request: Request) -> None:
         if (tools := request.was.tools) is not None:
             request.head -= sum([size for name, size in tools.items() if name in session.unused_tools])
         elif earlier := request.earlier:
             request.head -= earlier.was.head - earlier.head
 
-    return policy, 0 if session.unused_tools else None
+    return policy if session.unused_tools else None
 
 
-def _cap_results(changes: Changes, session: Session) -> Acting:
+def _cap_results(changes: Changes, session: Session) -> Policy | None:
     cap = (changes.cap_results or 0) + FRAMING["result"]
 
     def policy(request: Request) -> None:
@@ -137,10 +131,10 @@ def _cap_results(changes: Changes, session: Session) -> Acting:
             request.results -= (removed := sum(sizes) - sum(request.new_results))
             session.fetch_again(request, removed, cap)
 
-    return policy, _first([was.new_results and max(was.new_results) > cap for was in session.turns])
+    return policy if session.largest_result > cap else None
 
 
-def _clear_results(changes: Changes, session: Session) -> Acting:
+def _clear_results(changes: Changes, session: Session) -> Policy | None:
     limit = changes.clear_results_at or session.largest_prompt
     # For each request: the results that it has in full, each with the talk before it, and the placeholders' tokens
     shown: dict[Request | None, tuple[tuple[tuple[int, float], ...], int]] = {None: ((), 0)}
@@ -158,10 +152,10 @@ def _clear_results(changes: Changes, session: Session) -> Acting:
             session.fetch_again(request, removed)
         shown[request] = whole, placeholders
 
-    return policy, 0 if limit < session.largest_prompt else None
+    return policy if limit < session.largest_prompt else None
 
 
-def _compact(changes: Changes, session: Session) -> Acting:
+def _compact(changes: Changes, session: Session) -> Policy | None:
     limit = changes.compact_at or session.largest_prompt
     habits = session.agent.habits
     summary = changes.summary_tokens or habits.summary_tokens
@@ -186,7 +180,7 @@ def _compact(changes: Changes, session: Session) -> Acting:
                 request.intact *= habits.head_cached  # such a head is the whole of the first prompt
             session.fetch_again(request, removed)
 
-    return policy, _first([was.tokens > limit for was in session.turns]) if limit < session.largest_prompt else None
+    return policy if limit < session.largest_prompt else None
 
 
 # By the name of the change, in the order in which they act

@@ -92,12 +92,10 @@ class Replay(Session):
     def _replay(self, changes: Changes, is_cautious: bool) -> Result:
         self.is_cautious, self.has_cut, self._refetch_usd = is_cautious, False, 0.0
         made = [make(changes, self) for name, make in POLICIES.items() if getattr(changes, name)]
-        acting = [(policy, start) for policy, start in made if start is not None]
-        start = min([start for _, start in acting], default=len(self.turns))
-        sent = cache.simulate(self.turns, [policy for policy, _ in acting], self.as_sent[:start])
+        sent = cache.simulate(self.turns, policies) if (policies := list(filter(None, made))) else []
         results = []
         for run, first, before, cost in zip(self.runs, self.firsts, self._costs, self._totals, strict=True):
-            own = enumerate(sent[max(start, first) : first + len(before)], max(0, start - first))
+            own = enumerate(sent[first : first + len(before)])
             changed = {at: request for at, request in own if request.extra_calls or request.use != request.was.use}
             results.append(self._run_under(run, changes, changed, before, cost))
         return reduce(Result.add, results)

@@ -54,7 +54,7 @@ def test_a_request_that_is_served_again_unchanged_gets_the_recorded_counts(seed)
         run = random_run(dice)
         turns = rows_of(run, PRICES)
         for policy in (lambda request: None, lambda request: setattr(request, "readable", request.was.use.read)):
-            served = [request.use for request in cache.simulate(turns, [policy], [])]
+            served = [request.use for request in cache.simulate(turns, [policy])]
             assert served == [cache.recorded(turn.call) for turn in run.turns]
         same = replay_of(run).under(Changes())
         assert (same.would_cost_usd, same.runs_changed) == (

@@ -104,7 +104,7 @@ class Fixes:
                 if request.was in readable:
                     request.lifetime, request.marked, request.readable = lifetime, True, readable[request.was]
 
-            uses = [sent.use for sent in cache.simulate(rows, [keep], []) if sent.marked] if lifetime else []
+            uses = [sent.use for sent in cache.simulate(rows, [keep]) if sent.marked] if lifetime else []
             return sum(0.25 * use.written + 0.75 * use.long - 0.9 * use.read for use in uses)  # in fresh tokens
 
         return min((0, SHORT, HOUR), key=bill)
