@@ -108,9 +108,11 @@ class Replay(Session):
         result = Result(changes=changes, runs=1, cost_usd=cost, lacking=self._lacking(run, changes, cost))
         result.cost_is_lower_bound, result.cost_is_estimate = run.cost_is_lower_bound, run.cost_is_estimate
         result.runs_unjudged = int(bool(result.lacking))
-        costs = self._priced(rows, changed, model, before.copy())
+        costs = before.copy()
+        refetches = self._reprice(costs, rows, changed, model)
         stop = braking.first_refused(run.record, changes, costs) if changes.has_brake else None
         made, tokens = stop[0] if stop else len(costs), 0
+        self._refetch_usd = sum([usd for at, usd in refetches if at < made], self._refetch_usd)
         for at, request in changed.items():
             if at < made:
                 was, now = request.was, request.use
@@ -149,25 +151,25 @@ class Replay(Session):
             lacking.append("a price")
         return lacking
 
-    def _priced(
-        self, rows: list[Recorded], changed: _Changed, model: str | None, costs: list[float | None]
-    ) -> list[float | None]:
-        """Change the recorded costs of a run's calls to what they would be."""
+    def _reprice(
+        self, costs: list[float | None], rows: list[Recorded], changed: _Changed, model: str | None
+    ) -> list[tuple[int, float]]:
+        """Change `costs` to what the calls would cost. Return what each call that fetches again adds, with its turn."""
         for at, row in enumerate(rows) if model else ():
             if at not in changed and not row.terms.keeps_model and (price := self._price(row, model)):
                 costs[at] = price.listed(row.use)
-        prices = self._prices.setdefault(model, {})
+        prices, refetches = self._prices.setdefault(model, {}), []
         for at, request in changed.items():
             was = request.was
             if price := prices.get(was) or prices.setdefault(was, self._price(was, model)):
                 listed = price.listed(request.use)
                 for extra in request.extra_calls:
                     listed += (usd := extra.times * price.listed(extra.use, extra.output))
-                    self._refetch_usd += price.scale * usd * extra.refetches
+                    refetches += [(at, price.scale * usd)] if extra.refetches else []
                 costs[at] = price.scale * listed
             elif was.cost_usd and was.terms.is_hourly and was.seconds:
                 costs[at] = was.cost_usd + was.cost_usd * _more_seconds(request) / was.seconds
-        return costs
+        return refetches
 
     def _price(self, was: Recorded, model: str | None) -> _Price | None:
         """Return None if the call is not paid for by the token."""

@@ -125,3 +125,10 @@ def test_a_compaction_lasts_into_the_next_runs_of_a_chat(store):
     with_the_whole = replays(store, session(sizes, "whole", **CODEX)).predict(changes)
     assert in_parts.saving_usd > 0
     assert with_the_whole.saving_usd == pytest.approx(2 * in_parts.saving_usd, rel=0.02)
+
+
+def test_nothing_is_fetched_again_after_a_brake_has_stopped_the_run(store):
+    found = replays(store, session(growing(40, 6000), "run", **CODEX))
+    result = found.predict(Changes(compact_at=100_000, max_cost=0.01))
+    assert result.runs_stopped == 1
+    assert result.would_cost_high_usd == result.would_cost_usd
