@@ -40,7 +40,7 @@ class Amount(NamedTuple):
 
 @dataclass(eq=False)
 class Quote:
-    """What is known of a call before it is made."""
+    """A quote is what is known of a call before it is made."""
 
     model: str
     prompt_tokens: int
@@ -100,7 +100,8 @@ class Budget:
         self.used.unpriced |= unpriced
         if typical:
             self._measured[quote.model].append((cost, quote.prompt_tokens))
-            for other in self.in_flight if self.limits.counts_usage else ():
+        if typical and self.limits.counts_usage:
+            for other in self.in_flight:
                 other.reserved = self._likely(other)
         self._note_change()
 
