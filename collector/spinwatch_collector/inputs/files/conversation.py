@@ -103,7 +103,7 @@ class Conversation:
     subagent: str = ""
     parent_id: str = ""
     seen: set[int] = field(default_factory=set)  # its finished rows, since a log can repeat its own lines
-    most_open: int = 1
+    most_open: int = 1  # how many calls can be open at once
     calls: dict[str, LoggedCall] = field(default_factory=dict)  # the open ones, which may get more lines
     latest: LoggedCall | None = None  # of those, the one that was last asked for
     version: str = ""
@@ -170,7 +170,8 @@ class Conversation:
     def open_call(self, key: str, time_ns: int, provider: str | None = None, model: str | None = None) -> LoggedCall:
         """Give the call with this key, where a log spreads one over several lines. Later calls end it."""
         if key not in self.calls:
-            self.calls[key], self.rows.unfinished[self] = self.begin_call(key, time_ns, provider, model), None
+            self.calls[key] = self.begin_call(key, time_ns, provider, model)
+            self.rows.unfinished[self] = None
             if len(self.calls) > self.most_open:
                 self.end_call(self.calls.pop(next(iter(self.calls))))
         self.latest = self.calls[key]

@@ -16,7 +16,7 @@ _Groups = defaultdict[tuple[str, str], list[msgspec.Raw]]
 
 
 def lines(spans: Iterable[Span], texts: dict[tuple[str, str], Text], line_bytes: int) -> Iterator[bytes]:
-    """Export requests, one a line. `texts` is by run and segment, and each is taken out as it is written."""
+    """Write one export request a line. `texts` is by run and segment, and each is taken out as it is written."""
     groups: _Groups = defaultdict(list)
     size = 0
     for span in spans:

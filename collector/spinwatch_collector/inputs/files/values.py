@@ -33,6 +33,10 @@ def text_of(content: object) -> str:
     return "" if content is None else json_text.as_text(content)
 
 
+def text_at(value: object, *path: str) -> str:
+    return text_of(json_text.dig(value, *path))
+
+
 def counts_of(given: object) -> dict[str, Any]:
     """Check an object of usage, and restore numbers that were saved as text. A bad count raises ValueError."""
     counts = dict(given) if isinstance(given, dict) else {}

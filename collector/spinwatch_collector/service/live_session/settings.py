@@ -20,7 +20,7 @@ _MOST_TARIFFS = 2000
 
 
 class Settings(Prices):
-    """It never fetches newer prices, since any repository that Claude Code opens could name a mirror."""
+    """Newer prices are never fetched here, since any repository that Claude Code opens could name a mirror."""
 
     def __init__(self) -> None:
         self._named = os.environ.get("SPINWATCH_CONFIG")
@@ -36,7 +36,7 @@ class Settings(Prices):
             self.exempt_tools, self._tariffs = thresholds.exempt_tools, {}
 
     def save(self) -> None:
-        if "_config" in vars(self):  # otherwise nothing was learnt
+        if "_config" in vars(self):  # Otherwise nothing was learnt.
             latest = dict(list(self._tariffs.items())[-_MOST_TARIFFS:])
             saved.save(self.name, (self.stall_steps, self.exempt_tools, latest))
 
@@ -49,7 +49,7 @@ class Settings(Prices):
             is_live, last = time.time_ns() - time_ns < PERIOD_NS, None
             for moment in range(time_ns, time_ns + (_AHEAD_NS if is_live else 1), PERIOD_NS):
                 found = self._prices.tariff(provider, server, model, service_tier, moment, region)
-                last = last if found == last else found  # equal ones are then pickled once
+                last = last if found == last else found  # Equal ones are then pickled once.
                 # FREE is told by its identity, which a pickle would lose.
                 self._tariffs[*key, moment // PERIOD_NS] = found[0] if found[1] is FREE else last or found
         known = self._tariffs[*key, time_ns // PERIOD_NS]

@@ -55,7 +55,7 @@ def store_rows(services: Services, rows: list[Row], receipts: list[Receipt], by_
 
 
 def receipts_for(services: Services, stamps: list[str]) -> list[Receipt]:
-    """The receipts of the sources with these stamps whose runs are all still stored."""
+    """Give the receipts of the sources with these stamps whose runs are all still stored."""
     found = services.store.rows(Receipt, sql_files.load(__package__, "receipts"), {"stamps": stamps})
     runs = Counter(receipt.stamp for receipt in found)
     return [receipt for receipt in found if runs[receipt.stamp] == receipt.runs]
@@ -97,7 +97,7 @@ def analysed_runs(services: Services, run_ids: list[str], changed: list[str]) ->
     failed = services.analyser.failed_runs
     services.analyser.touch(changed)
     services.analyser.settle()
-    if services.analyser.failed_runs > failed:  # a gate must not pass a run that it never saw
+    if services.analyser.failed_runs > failed:  # A gate must not pass a run that it never saw.
         raise UserError("The spans were read, but a run could not be analysed; the log has the cause.")
     query = "SELECT * EXCEPT (context, replayable) FROM run_rows FINAL WHERE run_id IN {run_ids:Array(String)}"
     return services.store.rows(RunSummary, query, {"run_ids": run_ids})
@@ -121,7 +121,7 @@ def _supersedes(span: Span, old: Span | None) -> bool:
     if old is None:
         return True
     if span.scope == SCOPE and (span.end_ns, span.source == old.source) < (old.end_ns, True):
-        return False  # an earlier state of the transcript, or another file's copy of it
+        return False  # It is an earlier state of the transcript, or another file's copy of it.
     return _differs(span, old)
 
 

@@ -18,7 +18,7 @@ from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCa
 from spinwatch_collector.inputs.files.formats.claude_code.thread import NO_MODEL
 from spinwatch_collector.inputs.files.formats.claude_code.transcript import PROGRAM
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import Clock, counts_of, renamed, rest_of, text_of
+from spinwatch_collector.inputs.files.values import Clock, counts_of, renamed, rest_of, text_at, text_of
 from spinwatch_queries.span import Event
 
 _COUNTS = {
@@ -91,7 +91,7 @@ class _Trajectory(msgspec.Struct):
 
 def from_document(document: object, path: Path) -> Source | None:
     known = str(dig(document, "schema_version")).startswith("ATIF")
-    return Source(path, read, text_of(dig(document, "agent", "name"))) if known else None
+    return Source(path, read, text_at(document, "agent", "name")) if known else None
 
 
 def read(file: File) -> None:
@@ -109,7 +109,7 @@ def read(file: File) -> None:
 def _read(file: File, trajectory: _Trajectory, conversation: Conversation, key: str) -> None:
     key = f"{key} {trajectory.trajectory_id}"
     conversation.version = trajectory.agent.version or ""
-    conversation.project = text_of(dig(trajectory.agent.extra, "cwd"))
+    conversation.project = text_at(trajectory.agent.extra, "cwd")
     steps = [(f"{key} {number}", step) for number, step in file.parts(trajectory.steps, _Step, "step")]
     clock = Clock(file.path, next((step.timestamp for _, step in steps if step.timestamp), None))
     model, calls = trajectory.agent.model_name or "", list[LoggedCall]()

@@ -19,7 +19,7 @@ from spinwatch.core.messages import Message, Part, read_message
 from spinwatch.core.usage import Usage, amount, count, total
 from spinwatch_collector.inputs.files.conversation import Conversation, span_id
 from spinwatch_collector.inputs.files.source import File, Source, Unreadable
-from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, first_of, text_of, usage_of
+from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, first_of, text_at, text_of, usage_of
 from spinwatch_collector.inputs.limits import LATEST_NS
 from spinwatch_queries.span import Event
 
@@ -107,7 +107,7 @@ def read(program: str, file: File, history_file: File | None = None) -> None:
         elif event.say == "subagent_usage":
             conversation.add_rest(key, event.ts * MS, event.usage)
         elif event.say in ("condense_context", "sliding_window_truncation"):
-            conversation.summary(key, event.ts * MS, text_of(dig(event.context_condense, "summary")))
+            conversation.summary(key, event.ts * MS, text_at(event.context_condense, "summary"))
             conversation.add_rest(key, event.ts * MS, Usage(cost_usd=amount(dig(event.context_condense, "cost"))))
     if program == ROO and sum(map(_is_reply, history)) > sum(bool(each.reply.parts) for each in requests.values()):
         conversation.lacks(conversation.session, events[-1].ts * MS, "some replies have no record of their request")
@@ -134,8 +134,8 @@ def _requests(events: list[_Event], history: list[Any]) -> Iterator[tuple[int, _
         around = history[at - 1 : at + 2] if 0 < at < len(history) else []
         asked, reply, answer = map(read_message, [*around, None, None, None][:3])
         named = _MODEL.findall(f"{text_of(request.about.get('request'))}\n{asked.text}")
-        model = text_of(dig(request.model_info, "modelId")) or (named[-1] if named else model)
-        yield start, _Request(own, ts, text_of(dig(request.model_info, "providerId")), model, reply, answer)
+        model = text_at(request.model_info, "modelId") or (named[-1] if named else model)
+        yield start, _Request(own, ts, text_at(request.model_info, "providerId"), model, reply, answer)
 
 
 def _call(conversation: Conversation, key: str, request: _Request, *, is_beside: bool) -> None:

@@ -13,7 +13,7 @@ from spinwatch.core.usage import amount
 from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation
 from spinwatch_collector.inputs.files.formats.cline import CLAUDE_APIS, CLINE
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import MS, Milliseconds, nanoseconds, text_of, usage_of
+from spinwatch_collector.inputs.files.values import MS, Milliseconds, nanoseconds, text_at, usage_of
 from spinwatch_queries.span import Said
 
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
@@ -41,12 +41,12 @@ def from_document(document: object, path: Path) -> Source | None:
 
 def read(file: File, manifest_file: File | None = None) -> None:
     document, manifest = file.document(), manifest_file and manifest_file.document()
-    own, parent = text_of(dig(document, "sessionId")), text_of(dig(document, "origin", "parentThreadId"))
+    own, parent = text_at(document, "sessionId"), text_at(document, "origin", "parentThreadId")
     conversation = Conversation(file.rows, CLINE, parent or own, parent and own)
-    conversation.version = text_of(dig(document, "origin", "version"))
-    conversation.title = text_of(dig(manifest, "metadata", "title"))
-    conversation.project = text_of(dig(manifest, "cwd"))
-    conversation.keep(own, 0, Said.SYSTEM, text_of(dig(document, "system_prompt")))
+    conversation.version = text_at(document, "origin", "version")
+    conversation.title = text_at(manifest, "metadata", "title")
+    conversation.project = text_at(manifest, "cwd")
+    conversation.keep(own, 0, Said.SYSTEM, text_at(document, "system_prompt"))
     time_ns = forked_ns = 0
     with file.part("the time of its fork"):
         if forked := dig(manifest, "metadata", "fork", "forkedAt"):
@@ -63,7 +63,7 @@ def read(file: File, manifest_file: File | None = None) -> None:
 def _take(conversation: Conversation, key: str, time_ns: int, given: _Message) -> None:
     message = read_message({"role": given.role, "content": given.content})
     if given.role == "assistant":
-        provider, model = (text_of(dig(given.model_info, name)) for name in ("provider", "id"))
+        provider, model = (text_at(given.model_info, name) for name in ("provider", "id"))
         call = conversation.begin_call(key, time_ns, provider, model)
         call.usage = usage_of(given.metrics, _COUNTS)
         if provider not in CLAUDE_APIS:

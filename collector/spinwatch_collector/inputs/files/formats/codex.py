@@ -17,7 +17,7 @@ from spinwatch.core.usage import count
 from spinwatch.core.wire import openai_chat
 from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation, LoggedCall, RowQueue
 from spinwatch_collector.inputs.files.source import File, Opening, Source
-from spinwatch_collector.inputs.files.values import counts_of, nanoseconds, renamed, text_of
+from spinwatch_collector.inputs.files.values import counts_of, nanoseconds, renamed, text_at, text_of
 from spinwatch_queries.span import Event, Said
 
 PROGRAM = "codex"
@@ -199,7 +199,7 @@ class _Rollout:
         if line.type == "turn_context":
             self._configure(payload)
         elif payload.type == "thread_settings_applied":
-            self._tier = text_of(dig(payload.thread_settings, "service_tier"))
+            self._tier = text_at(payload.thread_settings, "service_tier")
         if self._inheritance.covers(line):
             if payload.info:
                 self._counted = _totals(payload.info)
@@ -250,8 +250,8 @@ class _Rollout:
                 conversation.keep(f"{self._key(line)} {text}", line.time_ns, what, text)
 
     def _tool_result(self, line: Line) -> None:
-        call_id, (text, failed, denied) = line.payload.call_id or "", _result(line.payload.output, self._command_failed)
-        self._command_failed = False
+        text, failed, denied = _result(line.payload.output, self._command_failed)
+        call_id, self._command_failed = line.payload.call_id or "", False
         self.conversation.tool_result(call_id, line.time_ns, text, failed=failed)
         if denied:
             self.conversation.deny(call_id, line.time_ns, text, call_id)
@@ -377,7 +377,7 @@ def _result(output: object, command_failed: bool) -> tuple[str, bool, bool]:
     `command_failed` is what Codex logged of the last command, which a script's own output need not show.
     """
     if isinstance(output, list) and any(dig(command, "outcome") for command in output):  # of a `shell_call`
-        texts = [text_of(dig(command, stream)) for command in output for stream in ("stdout", "stderr")]
+        texts = [text_at(command, stream) for command in output for stream in ("stdout", "stderr")]
         return "\n".join(filter(None, texts)), any(dig(one, "outcome", "exit_code") != 0 for one in output), False
     text = text_of(output)
     if text.startswith(_SCRIPT):

@@ -13,7 +13,7 @@ from spinwatch.core.segments import digest
 from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.formats import codex
 from spinwatch_collector.inputs.files.source import File, Opening, Source
-from spinwatch_collector.inputs.files.values import Clock, rest_of, text_of, usage_of
+from spinwatch_collector.inputs.files.values import Clock, rest_of, text_at, text_of, usage_of
 
 PROGRAM = "codex-exec"  # Its rollout is another run, since the two have no ids in common.
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
@@ -72,7 +72,7 @@ class Events:
         elif event.type == "turn.started":
             conversation.lacks(conversation.session, time_ns, "the last turn stated no totals")
         elif event.type == "turn.failed":
-            error = text_of(dig(event.error, "message")) or "API error"
+            error = text_at(event.error, "message") or "API error"
             conversation.end_call(conversation.begin_call(self._chain, time_ns), error)
         else:  # The totals are the thread's so far, so the latest replace the others.
             conversation.add_rest(conversation.session, time_ns, rest_of([usage_of(event.usage, _COUNTS)], []))

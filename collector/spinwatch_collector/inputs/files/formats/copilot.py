@@ -14,7 +14,7 @@ from spinwatch.core.json_text import as_list, decode_as, dig, parsed_object
 from spinwatch.core.usage import count, total
 from spinwatch_collector.inputs.files.conversation import SUMMARY_UNLOGGED, Conversation, LoggedCall
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import MS, counts_of, nanoseconds, rest_of, text_of, usage_of
+from spinwatch_collector.inputs.files.values import MS, counts_of, nanoseconds, rest_of, text_at, text_of, usage_of
 from spinwatch_queries.span import Event, Said
 
 PROGRAM = "copilot-cli"
@@ -63,7 +63,7 @@ class Events:
                 result = text_of(dig(data, "result", "content") or dig(data, "error", "message"))
                 failed = data.get("success") is False or bool(count(dig(data, "shellExecution", "exitCode")))
                 conversation.tool_result(text_of(data.get("toolCallId")), time_ns, result, failed=failed)
-            case "permission.completed" if (kind := text_of(dig(data, "result", "kind"))).startswith("denied"):
+            case "permission.completed" if (kind := text_at(data, "result", "kind")).startswith("denied"):
                 conversation.deny(key, time_ns, kind, text_of(data.get("toolCallId")))
             case "session.compaction_complete" if data.get("success"):
                 self._compaction(conversation, key, time_ns, data)
@@ -76,7 +76,7 @@ class Events:
         main = self._main
         if kind == "session.start":
             main.session, main.version = text_of(data.get("sessionId")), text_of(data.get("copilotVersion"))
-            main.project = text_of(dig(data, "context", "cwd"))
+            main.project = text_at(data, "context", "cwd")
         elif kind == "session.resume":
             main.hear(time_ns)
             main.events.add(Event.RESUME)
@@ -105,7 +105,7 @@ class Events:
         thinking = data.get("reasoningOpaque") or data.get("reasoningText")
         conversation.extend(call, time_ns, text_of(data.get("content")), thinking=thinking)
         for tool in as_list(data.get("toolRequests")):
-            call_id, name = text_of(dig(tool, "toolCallId")), text_of(dig(tool, "name"))
+            call_id, name = text_at(tool, "toolCallId"), text_at(tool, "name")
             conversation.request_tool(call, call_id, name, dig(tool, "arguments"), time_ns)
         conversation.end_call(call, final=False)
 
@@ -114,7 +114,7 @@ class Events:
         used = data.get("compactionTokensUsed")
         usage = usage_of(used, _COUNTS)
         conversation.summary(key, time_ns, text_of(data.get("summaryContent")))
-        conversation.add_rest(key, time_ns, usage, text_of(dig(used, "model")) or self._model)
+        conversation.add_rest(key, time_ns, usage, text_at(used, "model") or self._model)
         if not usage.counted:
             conversation.lacks(key, time_ns, SUMMARY_UNLOGGED)
 

@@ -16,7 +16,7 @@ from spinwatch_collector.inputs import limits
 from spinwatch_collector.inputs.files.conversation import Conversation, Firing
 from spinwatch_collector.inputs.files.history import History, said
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import Clock, counts_of, text_of
+from spinwatch_collector.inputs.files.values import Clock, counts_of, text_at
 
 PROGRAM = "mini-swe-agent"
 FORMAT_GUARD = "action format"
@@ -43,11 +43,11 @@ def _history(file: File, document: Any, messages: list[Any]) -> History:
     config, first = dig(document, "info", "config"), next(filter(_response, messages), None)
     identity = [dig(_response(first), "id") or ascii(file.path.resolve()), dig(document, "instance_id"), _moment(first)]
     conversation = Conversation(file.rows, PROGRAM, digest(encode(identity)))
-    conversation.version = text_of(dig(document, "info", "mini_version"))
-    conversation.title = text_of(dig(document, "instance_id"))
-    conversation.project = text_of(dig(config, "environment", "cwd"))
-    model = text_of(dig(config, "model", "model_name"))
-    provider = "openrouter" if "openrouter" in text_of(dig(config, "model_type")) else model.rpartition("/")[0]
+    conversation.version = text_at(document, "info", "mini_version")
+    conversation.title = text_at(document, "instance_id")
+    conversation.project = text_at(config, "environment", "cwd")
+    model = text_at(config, "model", "model_name")
+    provider = "openrouter" if "openrouter" in text_at(config, "model_type") else model.rpartition("/")[0]
     return History(conversation, Clock(file.path, _moment(first)), model, provider.partition("/")[0])
 
 

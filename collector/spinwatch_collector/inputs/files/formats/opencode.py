@@ -17,7 +17,7 @@ from spinwatch.core.usage import Usage, count, total
 from spinwatch.core.wire import anthropic
 from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
 from spinwatch_collector.inputs.files.source import File, Source, Unreadable
-from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, renamed, rest_of, text_of
+from spinwatch_collector.inputs.files.values import MS, Milliseconds, counts_of, renamed, rest_of, text_at, text_of
 from spinwatch_queries.span import Event
 
 PROGRAM = "opencode"
@@ -182,7 +182,7 @@ def _messages(database: sqlite3.Connection, versions: list[str], session: str) -
 def _read_session(file: File, session: _Session, run: str, messages: Iterable[object]) -> None:
     conversation = Conversation(file.rows, PROGRAM, run, "" if run == session.id else session.id)
     conversation.version = session.version
-    conversation.project = session.directory or text_of(dig(session.location, "directory"))
+    conversation.project = session.directory or text_at(session.location, "directory")
     conversation.title = "" if (title := session.title or "").startswith("New session - ") else title
     calls: list[LoggedCall] = []
     for number, given in enumerate(messages, 1):
@@ -207,7 +207,7 @@ def _reply(conversation: Conversation, message: _Message, start_ns: int) -> Iter
         # A message is complete only when its tools are.
         starts = [start for part in message.content if part.state and (start := part.state.time.start)]
         end_ns = max(start_ns, (time.streamed or min(starts, default=time.completed or 0)) * MS)
-        provider, model = (text_of(dig(message.model, name)) for name in ("providerID", "id"))
+        provider, model = (text_at(message.model, name) for name in ("providerID", "id"))
         call = conversation.begin_call(message.id, end_ns, message.provider_id or provider, message.model_id or model)
         call.start_ns, call.usage, call.finish_reason = start_ns, usage, message.finish or None
         for part in message.content:

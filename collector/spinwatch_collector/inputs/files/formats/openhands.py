@@ -13,7 +13,7 @@ from spinwatch.core.usage import Usage, count, total
 from spinwatch.core.wire import openai_chat
 from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import Clock, counts_of, first_of, rest_of, text_of
+from spinwatch_collector.inputs.files.values import Clock, counts_of, first_of, rest_of, text_at, text_of
 from spinwatch_queries.span import Said
 
 PROGRAM = "openhands"
@@ -64,8 +64,8 @@ class _Trajectory:
 
     def take(self, event: _Event, time_ns: int) -> None:
         conversation, key = self._conversation, f"{self._conversation.session} {event.id}"
-        response, text = dig(event.tool_call_metadata, "model_response"), text_of(dig(event.args, "content"))
-        if event.observation and (call_id := text_of(dig(event.tool_call_metadata, "tool_call_id"))):
+        response, text = dig(event.tool_call_metadata, "model_response"), text_at(event.args, "content")
+        if event.observation and (call_id := text_at(event.tool_call_metadata, "tool_call_id")):
             shell = parsed_object(dig(event.extras, "metadata"))
             result = "".join(map(text_of, (shell.get("prefix"), event.content, shell.get("suffix"))))
             failed = event.observation == "error" or shell.get("exit_code") not in (None, 0, -1)
@@ -73,7 +73,7 @@ class _Trajectory:
         elif event.action == "system":
             conversation.keep(key, time_ns, Said.SYSTEM, text)
         elif event.action == "condensation":
-            conversation.summary(key, time_ns, text_of(dig(event.args, "summary")))
+            conversation.summary(key, time_ns, text_at(event.args, "summary"))
         elif event.action == "message" and event.source == "user":
             conversation.user_says(key, time_ns, text)
         elif event.action and event.source == "agent" and (response or event.action == "message"):

@@ -13,7 +13,7 @@ from spinwatch.core.usage import count
 from spinwatch_collector.inputs.files.conversation import Conversation, LoggedCall
 from spinwatch_collector.inputs.files.formats.openhands import PROGRAM, TOTALS
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import Clock, nanoseconds, text_of, usage_of
+from spinwatch_collector.inputs.files.values import Clock, nanoseconds, text_at, text_of, usage_of
 from spinwatch_queries.span import Said
 
 _SUBAGENTS = "subagents"
@@ -50,11 +50,11 @@ def from_document(document: object, path: Path) -> Source | None:
 
 def read(state_file: File, *event_files: File) -> None:
     state, clock = state_file.document(), Clock(state_file.path)
-    own, above = text_of(dig(state, "id")).replace("-", ""), state_file.path.absolute().parent.parent
+    own, above = text_at(state, "id").replace("-", ""), state_file.path.absolute().parent.parent
     session, subagent = (above.parent.name, own) if above.name == _SUBAGENTS else (own, "")
     conversation = Conversation(state_file.rows, PROGRAM, session, subagent)
-    conversation.project = text_of(dig(state, "workspace", "working_dir"))
-    used = {text_of(dig(counts, "response_id")): counts for counts in _usages(state, state_file.path)}
+    conversation.project = text_at(state, "workspace", "working_dir")
+    used = {text_at(counts, "response_id"): counts for counts in _usages(state, state_file.path)}
     for file in event_files:
         with file.part("the event"):
             event = msgspec.convert(file.document(), _Event, strict=False)
@@ -62,15 +62,15 @@ def read(state_file: File, *event_files: File) -> None:
             if event.source != "agent" or event.kind not in ("ActionEvent", "MessageEvent"):
                 _hear(conversation, event, time_ns)
                 continue
-            call = conversation.open_call(response_id, time_ns, model=text_of(dig(state, "agent", "llm", "model")))
+            call = conversation.open_call(response_id, time_ns, model=text_at(state, "agent", "llm", "model"))
             call.response_id = response_id  # Each action of a reply is an event.
             if counts := used.pop(response_id, None):
-                call.request_model = text_of(dig(counts, "model")) or call.request_model
+                call.request_model = text_at(counts, "model") or call.request_model
                 call.usage = usage_of(counts, TOTALS)
             _say(conversation, call, event, time_ns)
     for response_id, counts in used.items():  # the calls of a condenser or a subagent, or for the title
         with state_file.part("token_usages"):
-            conversation.add_rest(response_id, clock.at(), usage_of(counts, TOTALS), text_of(dig(counts, "model")))
+            conversation.add_rest(response_id, clock.at(), usage_of(counts, TOTALS), text_at(counts, "model"))
 
 
 def _usages(state: object, path: Path) -> Iterator[object]:
@@ -92,7 +92,7 @@ def _hear(conversation: Conversation, event: _Event, time_ns: int) -> None:
     if event.tool_call_id:
         seen, refusal = event.observation, text_of(event.error or event.rejection_reason)
         failed = bool(refusal or dig(seen, "is_error") or count(dig(seen, "exit_code")))
-        conversation.tool_result(event.tool_call_id, time_ns, refusal or text_of(dig(seen, "content")), failed=failed)
+        conversation.tool_result(event.tool_call_id, time_ns, refusal or text_at(seen, "content"), failed=failed)
         if event.kind == "UserRejectObservation":
             conversation.deny(event.id, time_ns, refusal, event.tool_call_id)
     elif event.kind == "MessageEvent":

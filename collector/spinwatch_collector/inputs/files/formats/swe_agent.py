@@ -11,7 +11,7 @@ from spinwatch.core.segments import digest
 from spinwatch.core.usage import Usage
 from spinwatch_collector.inputs.files.conversation import Conversation
 from spinwatch_collector.inputs.files.source import File, Source
-from spinwatch_collector.inputs.files.values import Clock, first_of, rest_of, text_of
+from spinwatch_collector.inputs.files.values import Clock, first_of, rest_of, text_at, text_of
 from spinwatch_queries.span import Said
 
 PROGRAM = "swe-agent"
@@ -43,9 +43,9 @@ def read(file: File) -> None:
         steps, clock = as_list(dig(document, "trajectory")), Clock(file.path)
         session = digest(encode([ascii(file.path.resolve()), dig(steps and steps[0], "response")]))
         conversation, config = Conversation(file.rows, PROGRAM, session), parsed_object(dig(document, "replay_config"))
-        conversation.version = text_of(dig(document, "info", "swe_agent_version"))
-        conversation.title = text_of(dig(config, "problem_statement", "id")) or file.path.name.partition(".traj")[0]
-        model = text_of(dig(config, "agent", "model", "name"))
+        conversation.version = text_at(document, "info", "swe_agent_version")
+        conversation.title = text_at(config, "problem_statement", "id") or file.path.name.partition(".traj")[0]
+        model = text_at(config, "agent", "model", "name")
         _open(conversation, as_list(dig(document, "history")), clock.at())
         for number, step in file.parts(steps, _Step, "step"):
             if not (step.thought or "").startswith(_GAVE_UP):
@@ -61,7 +61,7 @@ def read(file: File) -> None:
 def _open(conversation: Conversation, history: list[Any], time_ns: int) -> None:
     """Keep the messages up to the task. Later ones may have been shortened before they were sent."""
     for number, message in enumerate(history):
-        key, text = f"{conversation.session} {number}", text_of(dig(message, "content"))
+        key, text = f"{conversation.session} {number}", text_at(message, "content")
         if dig(message, "role") != "system" and not dig(message, "is_demo"):
             conversation.user_says(key, time_ns, text)
             return

@@ -31,7 +31,7 @@ class Block(msgspec.Struct):
 
     @property
     def loaded_tools(self) -> list[str]:
-        """The tools that a search for tools found."""
+        """List the tools that a search for tools found."""
         parts = self.content if isinstance(self.content, list) else ()
         return [str(part["tool_name"]) for part in parts if isinstance(part, dict) and "tool_name" in part]
 
@@ -69,7 +69,7 @@ class Message(msgspec.Struct):
 
 
 class Hook(msgspec.Struct, rename="camel"):
-    """An attachment. Only those about a hook, or about tools that came or went, are read."""
+    """Of all attachments, only those about a hook, or about tools that came or went, are read."""
 
     type: str | None = None
     hook_name: str | None = None
@@ -116,7 +116,7 @@ class Line(msgspec.Struct, rename="camel"):
 
     @property
     def session(self) -> str:
-        """The session in which the line was first written: a resumed or forked one copies its history."""
+        """Name the session in which the line was first written, since a resumed or forked one copies its history."""
         return self.forked_from.session_id if self.forked_from else self.session_id or ""
 
     @property
@@ -125,7 +125,7 @@ class Line(msgspec.Struct, rename="camel"):
 
     @property
     def started_agent(self) -> str | None:
-        """The subagent whose result this line delivers."""
+        """Name the subagent whose result this line delivers."""
         try:
             return json_text.decode(_OUTCOME, self.tool_use_result).agent_id
         except ValueError:  # Other tools' outcomes have any shape.
