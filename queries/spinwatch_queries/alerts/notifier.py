@@ -3,6 +3,7 @@
 import logging
 import threading
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,7 +27,7 @@ class Notifier(threading.Thread):
         self._rule = delivery.rule
         self._destination = destination
         self._dashboard_url = dashboard_url
-        self._saved = self._delivery = delivery
+        self._delivery = delivery
         self._released_us = 0
         self._wake = threading.Event()
         self._stopping = threading.Event()
@@ -53,7 +54,6 @@ class Notifier(threading.Thread):
             self._wake.clear()
             try:
                 self._deliver()
-                self._save()
             except Exception as error:
                 self._report(error)
                 self._stopping.wait(delay)
@@ -64,30 +64,26 @@ class Notifier(threading.Thread):
                     self._wake.wait()
 
     def _deliver(self) -> None:
-        self._destination.check()  # so that a bad URL shows before the first alert
+        self._destination.check()  # This shows a bad URL before the first alert.
         with self._store_open:
             alerts = history.fired_alerts(self._store, self._rule, self._delivery.through_us, self._released_us)
-            if not alerts:
-                if self._released_us:  # Nothing is owed, so an earlier failure is over.
-                    self._delivery = replace(self._delivery, failures=0, error="")
-                return
-            title, body = messages.notification(self._store, self._rule, alerts, self._dashboard_url)
-        self._destination.send(title, body, messages.fields(self._rule, alerts, self._dashboard_url))
-        through_us = max(alert.fired_us or 0 for alert in alerts)
-        self._delivery = replace(
-            self._delivery, through_us=through_us, delivered_us=history.now_us(), failures=0, error=""
-        )
+            message = messages.notification(self._store, self._rule, alerts, self._dashboard_url) if alerts else None
+        if message:
+            self._destination.send(*message, messages.fields(self._rule, alerts, self._dashboard_url))
+            self._save(through_us=alerts[-1].fired_us, delivered_us=history.now_us(), failures=0, error="")
+        elif self._released_us and self._delivery.failures:  # Nothing is owed, so an earlier failure is over.
+            self._save(failures=0, error="")
 
-    def _save(self) -> None:
-        if self._delivery != self._saved:
-            with self._store_open:
-                self._saved = self._delivery = history.save_delivery(self._store, self._delivery)
+    def _save(self, **changes: Any) -> None:
+        """If the store fails, the changes are kept, and go with the next save."""
+        self._delivery = replace(self._delivery, **changes)
+        with self._store_open:
+            self._delivery = history.save_delivery(self._store, self._delivery)
 
     def _report(self, error: Exception) -> None:
         # The text of an unforeseen error could hold the URL.
         reason = str(error) if isinstance(error, UserError) else f"Unexpected {type(error).__name__}."
         if reason != self._delivery.error:
             logger.warning("Rule %s cannot notify %s. %s Retrying.", self._rule, self._destination.label, reason)
-        self._delivery = replace(self._delivery, failures=self._delivery.failures + 1, error=reason)
         with suppress(Exception):  # The store may be what failed.
-            self._save()
+            self._save(failures=self._delivery.failures + 1, error=reason)

@@ -300,6 +300,21 @@ def test_evaluation_outlives_an_outage(store, hook, monkeypatch, caplog):
     assert told(hook) == [["a"]]
 
 
+def test_a_send_that_could_not_be_noted_is_noted_later_and_not_repeated(store, hook, monkeypatch):
+    save, refusals = history.save_delivery, [StoreUnavailable("ClickHouse is unavailable.")] * 3
+
+    def flaky(store, row):
+        if row.delivered_us and refusals:
+            raise refusals.pop()
+        return save(store, row)
+
+    monkeypatch.setattr(history, "save_delivery", flaky)
+    add_run(store, "a", cost_usd=6)
+    with Evaluator(store, [expensive(hook)], DASHBOARD):
+        wait_for(lambda: any(row.delivered_us and not row.failures for row in history.deliveries(store).values()))
+    assert (told(hook), refusals) == ([["a"]], [])
+
+
 def test_an_unset_variable_is_refused_at_the_start(store):
     rule = Rule(name="mine", preset="spiral", notify="${SPINWATCH_UNSET}")
     with pytest.raises(UserError, match=r"mine: .* SPINWATCH_UNSET is not set"), Evaluator(store, [rule], DASHBOARD):
