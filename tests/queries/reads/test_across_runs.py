@@ -85,7 +85,7 @@ def test_versions_and_runs_are_compared(store):
     sides = compare.of_versions(store, scope, ["v1", "v2"])
     assert [(side.mean("llm_calls"), side.wasted("wasted_usd").value) for side in sides] == [(4, None), (2, 0)]
     [spiral] = Comparison(*sides).findings
-    assert (spiral.kind, spiral.names, spiral.change) == ("rejection_spiral", ["quote"], "unchecked")  # it crashes
+    assert (spiral.kind, spiral.names, spiral.change) == ("rejection_spiral", ("quote",), "unchecked")  # it crashes
     assert [run.run_id for run in spiral.before.affected] == ["local"]
     assert [side.hit_rate.value for side in compare.of_runs(store, ["stuck", "dear"])] == [None, 0.6]
 
