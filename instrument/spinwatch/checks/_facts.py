@@ -13,9 +13,9 @@ from spinwatch.checks._firing import require
 from spinwatch.checks._reading.codes import LOCATOR, SAMPLE, find_codes
 from spinwatch.checks._reading.dates import TIME, find_dates, time_spellings
 from spinwatch.checks._reading.evidence import Evidence
-from spinwatch.checks._reading.figures import NUMBER, around, join_myriads, read_figure
+from spinwatch.checks._reading.figures import NUMBER, REACH, Figure, around, cells, join_myriads, read_figure
 from spinwatch.checks._reading.text import URL, blank, fold, unescape, without_programs
-from spinwatch.checks._reading.vocabulary import conversions
+from spinwatch.checks._reading.vocabulary import SECONDS, SIZES, Conversion, conversions
 from spinwatch.checks._sources import check_against
 
 _LABELS = (
@@ -39,6 +39,7 @@ _SEQUENCES = [  # numbering only while they count up from 1
     re.compile(r"([0-9](?<!\S.)[0-9]?)\.(?= [^\W\d])"),
 ]
 _HEADED = re.compile(r"^[ \t>#*_+-]*+(?:[^\W\d]++ ){1,2}#?([1-9])(?=\*\*|:(?![0-9])| [(-])", re.MULTILINE)  # Flight 2:
+_ITEM = re.compile(r"^(?:[-*•]|[0-9]{1,2}[.)]) ", re.MULTILINE)
 _ENDING = re.compile(
     r"(?=[eExX*•])(?:(?i:ending(?: in| with)?|ends (?:in|with))[ :*]{1,4}"
     r"|(?<![\w*])(?:[xX*•]{3,12}+[ -]?){1,3})([0-9]{4})\b(?!\*{3})"
@@ -54,6 +55,7 @@ _HEDGE = re.compile(
     re.IGNORECASE,
 )
 _LINES = re.compile(r"[lL](?:ines?\b|OC\b|[0-9])|[:~][0-9]")
+_LONG_NUMBER = re.compile(r"[0-9](?:[-. ()]{0,2}[0-9]){8,19}")
 
 
 class Claim(NamedTuple):
@@ -81,7 +83,7 @@ def _unsupported(answer: str, sources: list[str]) -> Iterator[str]:
         distinct.setdefault(folded[claim.start : claim.end], claim)
     ends: list[int] = []  # where each character of the answer ends, once it is folded
     for claim in distinct.values():
-        if not claim.is_supported():
+        if not claim.is_supported() and not any(map(evidence.has_ending, _long_numbers(folded, claim))):
             ends = ends or list(accumulate(len(fold(character)) for character in visible))
             yield answer[bisect_right(ends, claim.start) : bisect_left(ends, claim.end) + 1].strip()
 
@@ -96,7 +98,9 @@ def _claims(text: str, evidence: Evidence) -> Iterator[Claim]:
         return free
 
     for start, end, days in sorted(find_dates(text), key=lambda found: found[0] - found[1]):
-        if take(start, end):
+        within_code = re.fullmatch("[A-Za-z0-9][-_.]", text[max(start - 2, 0) : start])
+        if not within_code and take(start, end):
+            rest[end : end + 1] = [" " if each == "T" else each for each in rest[end : end + 1]]
             yield Claim(start, end, partial(evidence.has_dates, days))
     for numbering in _numbering(text):
         take(*numbering)
@@ -110,16 +114,44 @@ def _claims(text: str, evidence: Evidence) -> Iterator[Claim]:
         take(start, end)
         evidence.expect(map(Decimal, re.findall("[0-9]+$", text[start:end])))
         yield Claim(start, end, partial(evidence.has_code, text[start:end]))
-    parts = NUMBER.split("".join(rest))
-    offsets = list(accumulate(map(len, parts)))
-    for place in range(len(parts) // 2):
+    yield from _figures(text, NUMBER.split("".join(rest)), evidence)
+
+
+def _figures(text: str, parts: list[str], evidence: Evidence) -> Iterator[Claim]:
+    offsets, items = list(accumulate(map(len, parts))), len(_ITEM.findall(text))
+    figures = [read_figure(*around(parts, place)) for place in range(len(parts) // 2)]
+    spans = [(offsets[2 * at] - each.before, offsets[2 * at + 1] + each.after) for at, each in enumerate(figures)]
+    measures = _measures(text, figures, spans)
+    for place, figure in enumerate(figures):
         before, number, after = around(parts, place)
-        figure = read_figure(before, number, after)
-        evidence.expect([*figure.values, *conversions(figure.values[0], figure.units).values()])
+        if items > 1 and number == str(items) and not figure.units:  # the answer counts its own list
+            continue
+        forms = measures.get(place, [])
+        evidence.expect([*figure.values, *cells(number), *(value for form in forms for value in form.values())])
         hedge = _HEDGE.search(before[-16 - figure.before : len(before) - figure.before])
         kind = "bound" if after[:1] == "+" or (hedge and hedge["bound"]) else "about" if hedge else ""
-        start, end = offsets[2 * place] - figure.before, offsets[2 * place + 1] + figure.after
-        yield Claim(start, end, partial(evidence.has_figure, figure, number, kind))
+        yield Claim(*spans[place], partial(evidence.has_figure, figure, number, kind, forms))
+
+
+def _measures(text: str, figures: list[Figure], spans: list[tuple[int, int]]) -> dict[int, list[Conversion]]:
+    """Map each measure's place to its forms in other units. Neighbours such as `1 hour 30 minutes` count as one."""
+    groups: list[tuple[dict[str, float], dict[int, Decimal]]] = []
+    last_end = 0
+    for place, (figure, (start, end)) in enumerate(zip(figures, spans, strict=True)):
+        if units := figure.units & SIZES.keys():
+            sizes = SIZES[unit := min(units)]
+            if not (groups and groups[-1][0] is sizes is SECONDS and text[last_end:start].strip() in ("", "and")):
+                groups.append((sizes, {}))
+            groups[-1][1][place], last_end = figure.values[0] * Decimal(str(sizes[unit])), end
+    forms = [(amounts, list(conversions(sum(amounts.values(), Decimal(0)), sizes))) for sizes, amounts in groups]
+    return {place: each for amounts, each in forms for place in amounts}
+
+
+def _long_numbers(text: str, claim: Claim) -> Iterator[str]:
+    """Yield the digits of the phone or account number that the claim is a part of, if any."""
+    for match in _LONG_NUMBER.finditer(text, max(claim.start - REACH, 0), claim.end + REACH):
+        if match.start() <= claim.start and claim.end <= match.end():
+            yield re.sub("[^0-9]", "", match[0])
 
 
 def _numbering(text: str) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Dates and times of day, in digits or with the month's name."""
 
 import re
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ _FROM_SEPARATOR = {
     )
     for mark in "-/."
 }
+_UNIX = re.compile(r"\n(1[0-9]{9})(?:[0-9]{3})?\b")
 TIME = re.compile(
     r"(?=[0-9])(?<![0-9:.])([012]?[0-9])"
     r"(?:(?::|\.(?=.. ?(?:[ap]\.?m|uhr|uur)\b))([0-5][0-9])(?::[0-5][0-9])?(?![0-9]) ?| ?(?=[ap]\.?m\b))"
@@ -84,6 +86,12 @@ def numeric_dates(text: str, mark: str) -> Iterator[Date]:
     """Yield every reading of the dates in digits with this separator, without their places."""
     for second, third, *first in set(_FROM_SEPARATOR[mark].findall(text)):
         yield from _numeric("".join(first), mark, second, third)
+
+
+def unix_dates(numbers: str) -> Iterator[Date]:
+    """Yield the days, in any time zone, of the timestamps among numbers that stand one to a line."""
+    for hour in {int(stamp) // 3_600 for stamp in _UNIX.findall(numbers)}:
+        yield from (Date(*time.gmtime((hour + offset) * 3_600)[:3]) for offset in (-12, 0, 14))
 
 
 def _numeric(first: str, separator: str, second: str, third: str) -> tuple[Date, ...]:

@@ -12,7 +12,7 @@ from spinwatch.checks._reading import codes, dates, figures
 from spinwatch.checks._reading.dates import Date
 from spinwatch.checks._reading.figures import NUMBER, REACH, Figure, around, read_figure
 from spinwatch.checks._reading.text import MOST_PLACES, Haystack, fold
-from spinwatch.checks._reading.vocabulary import PERCENT, SIZES, conversions, spelled
+from spinwatch.checks._reading.vocabulary import PERCENT, SIZES, Conversion, spelled
 
 _MOST_DAYS = 4 * MOST_PLACES  # small numbers are everywhere
 _LINE_NUMBER = re.compile(r"\n *\|→|\n +\|\t|\.[a-z]{1,4}[:-]\|[:-]")  # in a listing of a file
@@ -36,14 +36,15 @@ class Evidence:
         """Name every value before the first question. To index all the numbers would take half as long again."""
         self._wanted.update(map(figures.significant, values))
 
-    def has_figure(self, claim: Figure, number: str, hedge: str) -> bool:
+    def has_figure(self, claim: Figure, number: str, hedge: str, conversions: list[Conversion]) -> bool:
         """`hedge` is "about", "bound" or empty."""
         return (
             any(self._states(claim, value) for value in claim.values)
-            or any(self._measures(value, unit) for unit, value in conversions(claim.values[0], claim.units).items())
+            or any(all(self._measures(value, unit) for unit, value in each.items()) for each in conversions)
             or any(self._rounds_to(claim, value, hedge) for value in claim.values)
             or any(self._spells(value, claim.units) for value in claim.values)
             or self._lists(number)
+            or (" " in number and not claim.units and all(self._states(claim, cell) for cell in figures.cells(number)))
         )
 
     def has_code(self, code: str) -> bool:
@@ -72,17 +73,18 @@ class Evidence:
         alike = 0
         for place in self._places_of(value, *claim.written):
             figure = self._figure(place)
-            is_alike = not {value, *claim.written}.isdisjoint(figure.written)
-            is_bare = not figure.units and figure.values == figure.written  # as in a table "in millions"
-            if (value in figure.values or (is_alike and is_bare)) and self._fits(claim, place):
+            if (value in figure.values or _implies(figure, claim)) and self._fits(claim, place):
                 return True
-            alike += is_alike
+            alike += not {value, *claim.written}.isdisjoint(figure.written)
         return alike == MOST_PLACES  # so common a number is in doubt
 
     def _measures(self, value: Decimal, unit: str) -> bool:
-        """Say whether the value stands there with this very unit."""
-        found = map(self._figure, self._places_of(value))
-        return any(value in each.values and unit in each.units for each in found) or self._spells(value, {unit})
+        """Say whether the value stands there with this very unit, if only in a field's name such as `term_months`."""
+        for place in self._places_of(value):
+            figure, field = self._figure(place), around(self._parts, place)[0][-14:].lower()
+            if value in figure.values and unit in (figure.units or field):
+                return True
+        return self._spells(value, {unit})
 
     def _rounds_to(self, claim: Figure, value: Decimal, hedge: str) -> bool:
         """`3.14`, `12%`, `1.2 million` and `about 1,200` may be rounded. A plain `1,200` may not."""
@@ -92,14 +94,18 @@ class Evidence:
             return False
         step = Decimal(1).scaleb(exponent)
         steps, reach = int(value / step), step if hedge == "bound" else step / 2
-        return any(
-            any(abs(each - value) <= reach for each in self._figure(place).values) and self._fits(claim, place)
-            for start in (steps, max(steps - 1, 1))
-            for place in self._holding(self._digit_lines, f"\n{start}")
-        )
+        for start in {steps, max(steps - 1, 1)}:
+            for place in self._holding(self._digit_lines, f"\n{start}"):
+                figure = self._figure(place)
+                shares = [each * 100 for each in figure.written if claim.units == PERCENT and not figure.units]
+                if any(abs(each - value) <= reach for each in (*figure.values, *shares)) and self._fits(claim, place):
+                    return True
+        return False
 
     def _spells(self, value: Decimal, units: Set[str]) -> bool:
         """Say whether the value stands there in words, as in `three days`."""
+        if value == 1 and self.has_any(f"{one} {unit}" for unit in units for one in ("a", "an")):
+            return True
         text = self._words.text
         for word in spelled(value):
             for start in islice(self._words.places(word), MOST_PLACES):
@@ -129,7 +135,7 @@ class Evidence:
         if not claim.units:
             return True
         units = units or self._role(place)
-        if not units and claim.units != PERCENT and claim.units.isdisjoint(SIZES):
+        if not units and _is_money(claim):
             units = figures.currencies_in(f"{before} {after}")
         return not units or bool(units & claim.units)
 
@@ -145,21 +151,33 @@ class Evidence:
         return frozenset({"code"} if _IN_CODE.search(before[-3:]) else ())
 
     def _has_date(self, claim: Date) -> bool:
-        """The dates in digits are read one format after another, so that the usual one spares the other scans."""
+        if any(date.supports(claim) for date in self._dates_on(claim.month, claim.day)):
+            return True
+        anchor = claim.day or claim.year or claim.month
+        for digits in dict.fromkeys((f"{anchor}", f"{anchor:02}")):
+            for looked, place in enumerate(self._holding(self._number_lines, f"\n{digits}\n", _MOST_DAYS), 1):
+                if looked == _MOST_DAYS or any(date.supports(claim) for date in self._dates_near(place)):
+                    return True
+        if any(date.supports(claim) for date in self._unix_dates):
+            return True
+        year, month, day = claim
+        if day:
+            short = [f"{year}{month:02}{day:02}", f"{day}.{month}.", f"{day:02}.{month:02}."]
+            short += [f"{month}/{day}", f"{day}/{month}", f"{month:02}/{day:02}", f"{day:02}/{month:02}"]
+        else:
+            short = [f"{year}-{month:02}", f"{month:02}/{year}", f"{month}/{year}", f"{month:02}/{year % 100}"]
+        in_other_year = bool(day and any(self._dates_on(month, day)))
+        return not in_other_year and self.has_any(short)
+
+    def _dates_on(self, month: int, day: int) -> Iterator[Date]:
+        """Yield the dates in digits one format after another, so that the usual one spares the scans for the others."""
         for mark in "-/.":
             if mark not in self._dates:
                 found = self._dates[mark] = defaultdict(set)
                 for date in dates.numeric_dates(self._text, mark):
                     found[date.month, date.day].add(date)
                     found[date.month, 0].add(Date(date.year, date.month, 0))
-            if any(date.supports(claim) for date in self._dates[mark].get((claim.month, claim.day), ())):
-                return True
-        anchor = claim.day or claim.year or claim.month
-        for digits in dict.fromkeys((f"{anchor}", f"{anchor:02}")):
-            for looked, place in enumerate(self._holding(self._number_lines, f"\n{digits}\n", _MOST_DAYS), 1):
-                if looked == _MOST_DAYS or any(date.supports(claim) for date in self._dates_near(place)):
-                    return True
-        return False
+            yield from self._dates[mark].get((month, day), ())
 
     def _dates_near(self, place: int) -> Iterator[Date]:
         parts = self._parts[max(2 * place - 4, 0) : 2 * place + 7]
@@ -186,7 +204,7 @@ class Evidence:
 
     @cached_property
     def _text(self) -> str:
-        return fold(figures.join_myriads("\n\0\n".join([*self._sources, ""])))
+        return fold(figures.join_myriads("\n\0\n".join(self._sources)))
 
     @cached_property
     def _words(self) -> Haystack:
@@ -200,6 +218,10 @@ class Evidence:
     @cached_property
     def _number_lines(self) -> Haystack:
         return Haystack("\n".join(["", *self._parts[1::2], ""]))
+
+    @cached_property
+    def _unix_dates(self) -> set[Date]:
+        return set(dates.unix_dates(self._number_lines.text))
 
     @cached_property
     def _digits(self) -> list[str]:
@@ -217,3 +239,18 @@ class Evidence:
         for place in compress(count(), map(self._wanted.__contains__, self._digits)):
             index[self._digits[place]][self._parts[2 * place + 1]].append(place)
         return index
+
+
+def _is_money(figure: Figure) -> bool:
+    return bool(figure.units) and figure.units != PERCENT and figure.units.isdisjoint(SIZES)
+
+
+def _implies(bare: Figure, claim: Figure) -> bool:
+    """A number with no unit may be a share, an amount in cents, or a cell of a table "in millions"."""
+    if bare.units or bare.values != bare.written:
+        return False
+    if claim.units == PERCENT:
+        return any(value * 100 in claim.values for value in bare.values)
+    has_cents = _is_money(claim) and claim.written[0].as_tuple().exponent == -2
+    in_cents = has_cents and any(value / 100 in claim.values for value in bare.values)
+    return bool(in_cents) or not set(bare.values).isdisjoint(claim.written)

@@ -64,6 +64,11 @@ def values(number: str) -> tuple[Decimal, ...]:
     return (whole, fraction) if grouped else (fraction,)
 
 
+def cells(number: str) -> list[Decimal]:
+    """Read a match of NUMBER such as `120 450` as numbers that stand side by side."""
+    return [values(cell)[0] for cell in number.split()]
+
+
 def significant(value: Decimal) -> str:
     """Give the digits that stay the same in every format and magnitude: 103 for `1.030,00` and for `1.03k`."""
     return f"{value:f}".replace(".", "").strip("0")
@@ -72,7 +77,7 @@ def significant(value: Decimal) -> str:
 def around(parts: list[str], place: int) -> tuple[str, str, str]:
     """Give a number with the text on either side, from a split by NUMBER."""
     before, number, after = parts[2 * place : 2 * place + 3]
-    return before[-REACH:], number, after[:REACH]
+    return before[-REACH:], number, after[:REACH] if 2 * place + 3 < len(parts) else f"{after[:REACH]}\n"
 
 
 @lru_cache(maxsize=4096)
@@ -87,6 +92,8 @@ def read_figure(before: str, number: str, after: str) -> Figure:
     if (sign := _BEFORE.search(before[-8:])) and (units := _currency(sign[1])):
         start = len(sign[0])
     word = _AFTER.match(after)
+    if word and word[1] == "m" and before.strip() == "h":  # 1h30m
+        return Figure(written, written, frozenset({"minute"}), 0, word.end(1))
     if word and (scale := _lookup(words.scales, word[1])) and not word[1].startswith(("千克", "千米")):  # kg, km
         doubtful = not units and len(word[1]) == 1 and word[1].isascii()  # 5m may be metres
         scaled = tuple(value.scaleb(words.scales[scale]) for value in written) + (written if doubtful else ())
@@ -94,7 +101,8 @@ def read_figure(before: str, number: str, after: str) -> Figure:
         word = _AFTER.match(after, end)
     if word and not (units and not before.endswith(" ")):
         known = word[1] if word[1] in words.signs else _lookup(words.units, word[1]) or _lookup(words.signs, word[1])
-        if known:
+        leads_on = word.end() == len(after) < REACH and word[0].startswith(" ") and known in ("$", "£", "€", "¥")
+        if known and not leads_on:
             units |= words.signs.get(known) or words.units[known]
             end = word.start(1) + len(known)
     return Figure(written, scaled, units, start, end)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from spinwatch.checks._reading.text import fold
@@ -30,6 +30,8 @@ _NUMBER_WORDS = """0 zero, 1 one first, 2 two second zwei deux dos, 3 three thir
     13 thirteen, 14 fourteen vierzehn, 15 fifteen, 16 sixteen, 17 seventeen, 18 eighteen, 19 nineteen, 20 twenty,
     30 thirty, 40 forty, 50 fifty, 60 sixty, 70 seventy, 80 eighty, 90 ninety, 100 hundred"""
 _SPELLED = {Decimal(number): words for number, *words in map(str.split, _NUMBER_WORDS.split(","))}
+
+Conversion = dict[str, Decimal]  # units with values that together make one measure
 
 
 class Vocabulary(NamedTuple):
@@ -118,12 +120,14 @@ def _frozen(table: dict[str, set[Any]]) -> dict[str, frozenset[Any]]:
     return {word: frozenset(meanings) for word, meanings in table.items() if word and word not in _ALSO_WORDS}
 
 
-@lru_cache(maxsize=1024)
-def conversions(value: Decimal, units: frozenset[str]) -> dict[str, Decimal]:
-    """Give a measure in each unit of its kind."""
-    unit = min(units & SIZES.keys(), default="")
-    sizes = SIZES.get(unit, {})
-    return {other: value * Decimal(str(sizes[unit])) / Decimal(str(size)) for other, size in sizes.items()}
+def conversions(amount: Decimal, sizes: dict[str, float]) -> Iterator[Conversion]:
+    """Yield an amount in each unit of its table that gives a round value, and in hours with minutes."""
+    for unit, size in sizes.items():
+        value = amount / Decimal(str(size))
+        if 0 < value < 10**6 and value == round(value, 0 if value < 1 and sizes is SECONDS and size != 1 else 3):
+            yield {unit: value}
+    if sizes is SECONDS and 3_600 < amount < 10**6 and amount % 3_600 and not amount % 60:
+        yield {"hour": amount // 3_600, "minute": amount % 3_600 // 60}
 
 
 def spelled(value: Decimal) -> list[str]:
