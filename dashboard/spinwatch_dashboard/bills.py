@@ -55,9 +55,11 @@ def draw_table(header: str, entries: Sequence[Entry], whole: BillLine, lower_bou
 
 def draw_ranking(lines: list[BillLine], lower_bound: bool) -> None:
     """Draw the dearest parts, in half the width of a table."""
-    shares, rows = bill.shares(lines), []
+    shares = bill.shares(lines)
+    rows = []
     for line, share in zip(lines[:RANKED], filter(None, shares), strict=False):
         note = tag("span.muted.small", words.percent(share), f" · {bill.HEAD_HOLDS}" * (line.part == "head"))
-        name, amount = tag("span", bill.TITLES[line.part], " ", note), amount_of(line, line.is_lower_bound(lower_bound))
+        name = tag("span", bill.TITLES[line.part], " ", note)
+        amount = amount_of(line, line.is_lower_bound(lower_bound))
         rows.append(tag("div", tag("div.spread", name, amount), bar({colour(line.part): share}, max(shares))))
     show(tag("div.ranking.bars", rows))

@@ -43,7 +43,8 @@ class Replayed(NamedTuple):
 
     @property
     def extent(self) -> str:
-        runs, left_out = self.plan.total.runs, self.runs_left_out
+        runs = self.plan.total.runs
+        left_out = self.runs_left_out
         return f"the latest {runs:,} of {runs + left_out:,} runs" if left_out else units.count(runs, "run")
 
 
@@ -106,7 +107,9 @@ def draw_plan(plan: Plan, note: Content, most: int | None = None) -> None:
 
 
 def _advice_row(advice: Advice) -> list[Content]:
-    agent, result, changes = advice.agent, advice.result, advice.result.changes
+    agent = advice.agent
+    result = advice.result
+    changes = advice.result.changes
     title = link(tag("b", said.title(changes)), "what-if", agent=agent, **changes.given)
     already = [entry for entry in made() if entry.covers(agent, changes)]
     done = f"You made this change: {clock.when(already[-1].applied_ns)}" if already else None

@@ -45,6 +45,7 @@ def _hit_rate(use: dict[str, Any]) -> Content:
 
 
 def _row(use: dict[str, Any]) -> list[Content]:
-    cached, whole = use["cached"] or 0, use["reported"]
+    cached = use["cached"] or 0
+    whole = use["reported"]
     split = bar({"cached": cached, "new": whole - cached}, whole) if whole else aside("Its calls report no cache use")
     return [words.agent(use["agent"]), split, _hit_rate(use), words.tokens(use["prompt"])]

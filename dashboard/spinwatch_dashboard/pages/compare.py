@@ -152,7 +152,8 @@ def _choose_pair(controls: DeltaGenerator, labels: dict[str, str], before: str, 
 
 def _draw_comparison(compared: Comparison, headers: Sequence[Content], subject: str) -> None:
     """`headers` name the two columns, and `subject` names the later side in a sentence."""
-    before, after = compared.before, compared.after
+    before = compared.before
+    after = compared.after
     measures = _measures(before, after)
     tone = "" if compared.worse else ".healthy" if compared.is_healthy else ".unsure"
     details = join(_details(compared, measures), " ")

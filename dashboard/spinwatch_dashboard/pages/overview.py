@@ -29,8 +29,10 @@ def draw() -> None:
     fixes = url.number("fixes", LISTED_FIXES, MOST_FIXES)
     slice_seconds = min(period.seconds, charts.QUARTER_HOUR)
     read = pages.overview(view.store, view.scope, slice_seconds, fixes + 1, priced=view.priced)
-    trend, wasteful = read.trend, read.trend.filter(pl.col("wasteful_runs") > 0)
-    runs, flagged = units.count(int(trend["runs"].sum()), "run"), int(trend["flagged_runs"].sum())
+    trend = read.trend
+    wasteful = read.trend.filter(pl.col("wasteful_runs") > 0)
+    runs = units.count(int(trend["runs"].sum()), "run")
+    flagged = int(trend["flagged_runs"].sum())
     with view.title:
         if flagged:
             ui.heading(f"{flagged:,} of {runs} {'needs' if flagged == 1 else 'need'} attention")

@@ -20,7 +20,8 @@ VIEWS = {"steps": "Tool calls", "waterfall": "Waterfall", "conversation": "Conve
 
 
 def draw() -> None:
-    store, run_id = context.current.store, url.get("id").strip()
+    store = context.current.store
+    run_id = url.get("id").strip()
     browse = link("Browse the runs", "runs")
     if not run_id:
         empty("No run chosen", browse)

@@ -85,10 +85,12 @@ def _sorter(key: str, selection: Selection) -> Content:
 
 
 def _row(run: runs.RunLine, match: search.Match | None) -> list[Content]:
-    title, about = words.run_title(run), tag("div.clamp", aside(run.verdict))
+    title = words.run_title(run)
+    about = tag("div.clamp", aside(run.verdict))
     if match and (quoted := excerpt(" ".join(map(unescaped, match.parts)))):
         place = {"view": "conversation", "at": match.id} if match.in_conversation else {"span": match.id}
-        title, about = words.run_title(run, q=url.get("q"), **place), tag("div.excerpt.small", quoted)
+        title = words.run_title(run, q=url.get("q"), **place)
+        about = tag("div.excerpt.small", quoted)
     badges = [*map(words.kind_badge, run.kinds), badge("Brake", "waste") if run.stopped_by else None]
     if run.blind_spots and not run.kinds:  # It would otherwise look clean.
         badges.append(tag("span", badge("Not fully checked"), title=" ".join(run.blind_spots)))

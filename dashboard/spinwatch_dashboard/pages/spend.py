@@ -101,7 +101,8 @@ def _bill(billed: Bills, *, lower_bound: bool, unpriced: bool) -> None:
 
 
 def _over_time(over_time: pl.DataFrame, priced: bool) -> None:
-    period, unit = charts.period_of(over_time), charts.DOLLARS if priced else charts.TOKENS
+    period = charts.period_of(over_time)
+    unit = charts.DOLLARS if priced else charts.TOKENS
     whole = pl.col("cost") if priced else pl.col("prompt") + pl.col("output").fill_null(0)
     wasted = pl.col("wasted_cost" if priced else "wasted").fill_null(0)
     periods = charts.by_period(over_time, period).with_columns(useful=whole - wasted, waste=wasted)

@@ -49,7 +49,8 @@ def _control(name: str, option: Option) -> Any:
         return url.get(name).strip() or None
     step, shown, unit = NUMBERS[option.metavar]
     kind = type(step)
-    least, most = kind(option.least), kind(10**9)
+    least = kind(option.least)
+    most = kind(10**9)
     value = url.parsed(name, lambda text: kind(text) if least <= kind(text) <= most else None)
     bound = url.bind(name, value)
     st.number_input(option.label + unit, least, most, None, step, shown, placeholder="Not set", width=WIDTH, **bound)
@@ -79,5 +80,6 @@ def _result(view: View, result: Result) -> None:
 
 
 def _stop_row(run: runs.RunLine, stop: Stop) -> list[Content]:
-    when, not_spent = f"{stop.turn:,} of {stop.turns:,}", words.usd(stop.saving_usd, estimated=True)
+    when = f"{stop.turn:,} of {stop.turns:,}"
+    not_spent = words.usd(stop.saving_usd, estimated=True)
     return [words.run_cell(run, turn=stop.turn), stop.brake, ENDINGS[stop.ending], when, not_spent]

@@ -39,7 +39,8 @@ def draw(story: Story) -> None:
 def in_brief(story: Story) -> Content:
     """Name the dearest parts in a sentence."""
     titled = bill.folded(story.summary.bill, LISTED)
-    lines, parts = [line for _, line in titled], []
+    lines = [line for _, line in titled]
+    parts = []
     for (name, line), share in zip(titled[:IN_BRIEF], filter(None, bill.shares(lines)), strict=False):
         note = f" ({bill.HEAD_HOLDS})" if line.part == "head" else None
         parts.append([name[0].lower() + name[1:], note, " ", tag("b", words.percent(share))])
@@ -49,7 +50,8 @@ def in_brief(story: Story) -> Content:
 
 
 def _dearest(story: Story) -> None:
-    steps, rows = list(_steps_of(story)), []
+    steps = list(_steps_of(story))
+    rows = []
     # Arguments are the conversation's text, which a saved file may have to leave out.
     previews = {} if is_saving() else story.reader.previews(list(filter(None, steps)))
     for item, step in zip(story.summary.dearest, steps, strict=True):

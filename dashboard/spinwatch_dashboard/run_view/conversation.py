@@ -103,7 +103,8 @@ def _news(story: Story, span: Span) -> list[str]:
     """Return what a turn's prompt added, less what is already shown: its head, the last reply and the tool results."""
     if not _is_turn(story, span):
         return []
-    turn, told = story.run.turn_of[span.span_id], {}
+    turn = story.run.turn_of[span.span_id]
+    told = {}
     if earlier := turn.earlier:
         told["assistant"] = bool(reads.header(earlier.call).output_from or earlier.steps)
         told["result"] = any(reads.header(step).output_from for step in earlier.steps)

@@ -66,7 +66,8 @@ def draw_span(story: Story, span: Span) -> None:
 def _facts(call: Span) -> Content:
     cached = "cache use unknown" if call.cache_read_tokens is None else f"{units.tokens(call.cache_read_tokens)} cached"
     doubt = call.usage_partial and not call.usage_estimated, call.usage_estimated
-    read, wrote = words.tokens(call.input_tokens, *doubt), words.tokens(call.output_tokens, *doubt)
+    read = words.tokens(call.input_tokens, *doubt)
+    wrote = words.tokens(call.output_tokens, *doubt)
     has_usage = call.input_tokens is not None or call.output_tokens is not None
     usage = [read, f" in ({cached}), ", wrote, " out"] if has_usage else "no usage reported"
     cost = ["cost unknown"] if call.cost_usd is None else [words.cost(call), call.why_lower_bound or call.why_estimate]

@@ -78,7 +78,8 @@ def _results(steps: Sequence[Span], previews: Sequence[StepPreview]) -> str | No
 
 def _group(story: Story, steps: list[Span], previews: Mapping[str, StepPreview]) -> Content:
     first, last = story.run.turn(steps[0]), story.run.turn(steps[-1])
-    own, failed = [previews[step.span_id] for step in steps], sum(bool(step.error) for step in steps)
+    own = [previews[step.span_id] for step in steps]
+    failed = sum(bool(step.error) for step in steps)
     if len(steps) == 1:
         what = [tag("b", steps[0].subject), " ", tag("bdi.muted.small", arguments(story, own[0]))]
     else:

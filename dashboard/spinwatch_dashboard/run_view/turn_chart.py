@@ -24,7 +24,8 @@ Row = dict[str, Any]
 
 
 def draw(story: Story, turns: range, selected: int) -> None:
-    rows, total_title = _rows(story, turns), _total_title(story)
+    rows = _rows(story, turns)
+    total_title = _total_title(story)
     tallest = max(row["height"] for row in rows)
     x = _turn_axis(turns)
     axis = alt.Axis(labelExpr=charts.TOKENS.axis_label, tickCount=4, labels=tallest > 0, grid=tallest > 0, title=None)
@@ -67,7 +68,8 @@ def draw_still(story: Story) -> None:
     def at(turn: int) -> str:
         return f"left: {(turn - 0.5) / slots:.2%}"
 
-    paths, signs = dict.fromkeys(["stalled", *PARTS], ""), []
+    paths = dict.fromkeys(["stalled", *PARTS], "")
+    signs = []
     for place, row in enumerate(rows):
         paths["stalled"] += f"M{place} 0h1v100h-1z" * row["stalled"]
         base = 100.0
@@ -92,14 +94,17 @@ def _total_title(story: Story) -> str:
 
 
 def _rows(story: Story, turns: range) -> list[Row]:
-    priced, marks = story.summary.cost_usd, (story.summary.cost_is_lower_bound, story.summary.cost_is_estimate)
+    priced = story.summary.cost_usd
+    marks = (story.summary.cost_is_lower_bound, story.summary.cost_is_estimate)
     totals = list(accumulate((call.cost_usd or 0.0) if priced else call.seconds for call in story.run.calls))
     stalled = {story.run.turn(span) for span in (*story.run.steps, *story.run.calls) if span.span_id in story.stalls}
 
     def row(turn: int) -> Row:
-        call, total = story.run.calls[turn - 1], totals[turn - 1]
+        call = story.run.calls[turn - 1]
+        total = totals[turn - 1]
         finding = story.rereads.get(call.span_id)
-        prompt, cached = call.input_tokens or 0, call.cache_read_tokens or 0
+        prompt = call.input_tokens or 0
+        cached = call.cache_read_tokens or 0
         reread = (finding and finding.wasted_tokens) or 0
         rest = "other" if call.cache_read_tokens is None else "new"
         parts = {"cached": cached, rest: prompt - cached - reread, "cache_reread": reread}

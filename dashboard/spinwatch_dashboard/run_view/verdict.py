@@ -19,7 +19,8 @@ def draw_head(story: Story) -> None:
     def all_runs(text: str, **filters: str) -> Content:
         return link(text, "runs", **filters, time="all", agent=None)
 
-    run, file = story.summary, PurePath(story.summary.source).name
+    run = story.summary
+    file = PurePath(story.summary.source).name
     details = ui.dotted(
         run.title and words.agent(run.agent, run.version),
         run.project and all_runs(units.about("", run.project), project=run.project),
@@ -96,7 +97,8 @@ def _figures(run: RunSummary) -> None:
 
 
 def _finding_row(story: Story, group: list[Finding]) -> list[Content]:
-    run, first = story.summary, group[0]
+    run = story.summary
+    first = group[0]
     waste = Waste(
         usd=total(finding.wasted_usd for finding in group),
         tokens=total(finding.wasted_tokens for finding in group),

@@ -79,7 +79,8 @@ def _show_rule(entry: saved_rules.Entry) -> None:
 
 
 def _show_controls(entry: saved_rules.Entry) -> None:
-    store, rule = context.current.store, entry.rule
+    store = context.current.store
+    rule = entry.rule
     label, icon = ("Resume", "play_arrow") if rule.paused else ("Pause", "pause")
     if st.button(label, icon=f":material/{icon}:"):
         saved_rules.set_paused(store, rule, not rule.paused)

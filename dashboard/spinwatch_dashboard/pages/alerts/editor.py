@@ -137,7 +137,8 @@ def _ask_preset(start: Rule, name: str) -> Fields:
     preset = PRESETS[name]
     show(tag("div.muted", preset.condition.format("N") + "."))
     left, right = st.columns(2)
-    label, first = f"Threshold N, in {preset.unit}", float(_values(start).get(name, preset.default))
+    label = f"Threshold N, in {preset.unit}"
+    first = float(_values(start).get(name, preset.default))
     threshold = left.number_input(label, 0.0, value=first, step=1.0, format="%g", **_bound(name))
     agent = right.text_input("Agent", start.agent, placeholder="Every agent", **_bound("agent"))
     return {"preset": name, "threshold": threshold, "agent": agent}
@@ -147,7 +148,8 @@ def _ask_query(values: dict[str, Any]) -> Fields:
     views = link("The SQL page", "sql"), " lists the views."
     show(tag("div.muted", "Each row is an alert, and a column named summary is its sentence. ", views))
     query = query_editor.edit(values.get("query", _FIRST_QUERY), 150, **_bound("query"))
-    default, meaning = "run_id, or else the text and date columns", "Rows with the same key are one alert."
+    default = "run_id, or else the text and date columns"
+    meaning = "Rows with the same key are one alert."
     key = st.text_input("Key columns", values.get("key", ""), placeholder=default, help=meaning, **_bound("key"))
     return {"query": query, "key": [name.strip() for name in key.split(",") if name.strip()]}
 

@@ -19,7 +19,8 @@ CELL_CHARS = 300
 
 
 def draw() -> None:
-    store, titles = context.current.store, {query: title for title, query in views.examples().items()}
+    store = context.current.store
+    titles = {query: title for title, query in views.examples().items()}
     limits = f"up to {reader.MAX_SECONDS} seconds and {reader.MAX_ROWS:,} rows"
     ui.heading("SQL", f"Read-only ClickHouse SQL, {limits}. Times are in UTC.")
     query = url.get("q") or next(iter(titles))
@@ -93,7 +94,8 @@ def _cell(column: Column, value: object) -> Content:
 
 
 def _for_a_file(result: Result) -> pl.DataFrame:
-    rows, values = result.with_totals(), {}
+    rows = result.with_totals()
+    values = {}
     for index, column in enumerate(result.columns):
         cells = (row[index] for row in rows)
         values[column.name] = [cell if cell is None or column.is_number else as_text(cell) for cell in cells]
