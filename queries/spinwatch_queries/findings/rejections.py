@@ -158,9 +158,12 @@ def _streaks(run: RecordedRun, thread: list[Turn]) -> Iterator[Streak]:
             last.following.append(turn)
             if not rejections and (ending := _ending(run, last, turn)):
                 streak.ending, streak = ending, None
-            elif _is_next_task(run, last, rejections[0]) if rejections else _has_moved_on(last):
+            elif not rejections and _has_moved_on(last):
                 del last.following[1:]
-                streak.ending, streak = "unconfirmed" if rejections else "abandoned", None
+                streak.ending, streak = "abandoned", None
+            elif rejections and _is_next_task(run, last, rejections[0]):
+                del last.following[1:]
+                streak.ending, streak = "unconfirmed", None
         if rejections and streak:
             streak.attempts.append(Attempt(turn, rejections))
         elif rejections:
