@@ -119,15 +119,20 @@ def _claims(text: str, evidence: Evidence) -> Iterator[Claim]:
 
 def _figures(text: str, parts: list[str], evidence: Evidence) -> Iterator[Claim]:
     offsets, items = list(accumulate(map(len, parts))), len(_ITEM.findall(text))
-    figures = [read_figure(*around(parts, place)) for place in range(len(parts) // 2)]
+    numbers = [around(parts, place) for place in range(len(parts) // 2)]
+    figures = [read_figure(*each) for each in numbers]
     spans = [(offsets[2 * at] - each.before, offsets[2 * at + 1] + each.after) for at, each in enumerate(figures)]
     measures = _measures(text, figures, spans)
     for place, figure in enumerate(figures):
-        before, number, after = around(parts, place)
+        before, number, after = numbers[place]
         if items > 1 and number == str(items) and not figure.units:  # the answer counts its own list
             continue
         forms = measures.get(place, [])
-        evidence.expect([*figure.values, *cells(number), *(value for form in forms for value in form.values())])
+        evidence.expect(figure.values)
+        for form in forms:
+            evidence.expect(form.values())
+        if " " in number:
+            evidence.expect(cells(number))
         hedge = _HEDGE.search(before[-16 - figure.before : len(before) - figure.before])
         kind = "bound" if after[:1] == "+" or (hedge and hedge["bound"]) else "about" if hedge else ""
         yield Claim(*spans[place], partial(evidence.has_figure, figure, number, kind, forms))
