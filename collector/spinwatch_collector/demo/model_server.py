@@ -49,12 +49,13 @@ class ScriptedModel:
         self._cache, read_seconds = prompt + _render(message), (total - cached) / model.read_rate
         clock.spend(read_seconds + written / model.write_rate)
         counts = {"prompt_tokens": total, "completion_tokens": written}
+        timings = {"cache_n": cached, "prompt_n": total - cached, "prompt_ms": read_seconds * 1000}
         return {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "model": model.name,
             "choices": [{"message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}],
             "usage": counts | {"prompt_tokens_details": {"cached_tokens": cached}},
-            "timings": {"prompt_ms": read_seconds * 1000} if model.local else None,
+            "timings": timings if model.local else None,
         }
 
 
