@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import msgspec
+
 from spinwatch.core.prices import Prices
 from spinwatch.core.segments import digest
 from spinwatch_queries.collecting import gc_paused
@@ -49,9 +51,8 @@ def _empty(tried: Sequence[Changes]) -> dict[Changes, Result]:
 
 def _besides_the_runs(agent: Agent, changes: Changes) -> str:
     """Return a digest of what else a result depends on."""
-    habits = agent.habits if changes.compact_at or changes.clear_results_at or changes.cap_results else None
-    called = sorted(agent.called) if changes.drop_unused_tools else None
-    return digest(ascii((agent.program, agent.owns_code, agent.exempt_tools, habits, called)).encode())
+    read = [getattr(agent, option.reads) for option in changes.options if option.reads]
+    return digest(msgspec.json.encode([agent.program, agent.owns_code, agent.exempt_tools, read], order="sorted"))
 
 
 @dataclass

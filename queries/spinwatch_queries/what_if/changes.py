@@ -7,7 +7,7 @@ import msgspec
 
 from spinwatch.core.progress import SUGGESTED_PATIENCE
 from spinwatch_queries import units
-from spinwatch_queries.analysis.replayable import Ending
+from spinwatch_queries.analysis.replayable import CACHE_COUNTS, RESULTS, TOKEN_COUNTS, Ending
 from spinwatch_queries.errors import UserError
 
 LIFETIMES = {"5m": 300, "1h": 3600}
@@ -24,6 +24,8 @@ class Option(NamedTuple):
     tried: Sequence[object] = ()  # the values that a plan tries; with none, it is never recommended
     by_hand: str = ""  # how to make it in one's own code
     least: float = 1
+    needs: str = ""  # what a run must have recorded, or it is reported as not judged
+    reads: str = ""  # the field of `Agent` that its policy reads; a kept result is dropped when that changes
 
 
 OPTIONS = {
@@ -35,6 +37,8 @@ OPTIONS = {
         tried=(30_000, 50_000, 67_000, 85_000, 110_000, 150_000, 200_000, 270_000),
         by_hand="Before a call whose prompt would pass {value:,} tokens, ask the model for a summary, and go on with "
         '`messages = [{{"role": "user", "content": summary}}]`.',
+        needs=TOKEN_COUNTS,
+        reads="habits",
     ),
     "summary_tokens": Option("Size of a summary", "TOKENS", "keep a summary of {:,} tokens".format),
     "clear_results_at": Option(
@@ -45,6 +49,8 @@ OPTIONS = {
         tried=(30_000, 50_000, 85_000, 150_000),
         by_hand="Before a call whose prompt would pass {value:,} tokens, run "
         '`for result in tool_results[:-{kept}]: result["content"] = "[cleared]"` on the history that you keep.',
+        needs=TOKEN_COUNTS,
+        reads="habits",
     ),
     "fix_cache": Option(
         "Fix the cache",
@@ -52,6 +58,7 @@ OPTIONS = {
         "fix the prompt cache".format,
         risk="The cache is still lost when it expires, the model changes or the history is compacted.",
         tried=(True,),
+        needs=CACHE_COUNTS,
     ),
     "cache_ttl": Option(
         "Cache lifetime",
@@ -60,6 +67,7 @@ OPTIONS = {
         risk="Whether it pays depends on the pauses between calls staying as they were.",
         tried=tuple(LIFETIMES),
         by_hand='Make each cache marker `{{"type": "ephemeral", "ttl": "{value}"}}`.',
+        needs=CACHE_COUNTS,
     ),
     "cap_results": Option(
         "Cap tool results",
@@ -68,6 +76,8 @@ OPTIONS = {
         risk="The agent may need more calls to get what was cut.",
         tried=(2000, 4000, 8000),
         by_hand="Cut each tool's result before it enters the history: `result[:{chars}]`.",
+        needs=TOKEN_COUNTS,
+        reads="habits",
     ),
     "drop_unused_tools": Option(
         "Drop unused tools",
@@ -76,12 +86,14 @@ OPTIONS = {
         risk="A later task may need a tool that these runs did not.",
         tried=(True,),
         by_hand="Take these out of `tools`: {tools}.",
+        reads="called",
     ),
     "model": Option(
         "Another model",
         "NAME",
         "use {}".format,
         risk="Only the prices change here: another model counts tokens, caches and answers differently.",
+        needs=TOKEN_COUNTS,
     ),
     "patience": Option(
         "Most repeats with nothing new",
@@ -90,6 +102,7 @@ OPTIONS = {
         risk="A run that would have found its way out is stopped too.",
         tried=(SUGGESTED_PATIENCE,),
         by_hand="Start each run with `spinwatch.run(name, patience={value})`.",
+        needs=RESULTS,
     ),
     "max_rejections": Option(
         "Most rejections",
@@ -121,6 +134,10 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def given(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
+
+    @property
+    def options(self) -> list[Option]:
+        return [OPTIONS[name] for name in self.given]
 
     @property
     def has_brake(self) -> bool:

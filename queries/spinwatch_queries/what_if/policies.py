@@ -1,6 +1,6 @@
 """What each change does to a request before the cache serves it.
 
-To add a what-if, add a field to `Changes` and a function to `POLICIES`. The function is given the changes and the
+To add a what-if, describe it in `changes` and add a function to `POLICIES`. The function is given the changes and the
 session. It returns its policy, or None if that would leave the session as it is. Model prices and brakes change no
 request, so `replay` applies them.
 """

@@ -10,7 +10,6 @@ from spinwatch.core.prices import Prices
 from spinwatch.core.prices.rates import MILLION, Tariff
 from spinwatch.core.usage import Usage
 from spinwatch_queries import units
-from spinwatch_queries.analysis.replayable import CACHE_COUNTS, RESULTS, TOKEN_COUNTS
 from spinwatch_queries.errors import UserError
 from spinwatch_queries.turns import cache
 from spinwatch_queries.turns.cache import Request, Use
@@ -139,12 +138,7 @@ class Replay(Session):
         return result
 
     def _lacking(self, run: StoredRun, changes: Changes, cost: float | None) -> list[str]:
-        needs = {
-            RESULTS: changes.patience is not None,
-            CACHE_COUNTS: changes.fix_cache or changes.cache_ttl,
-            TOKEN_COUNTS: changes.compact_at or changes.clear_results_at or changes.cap_results or changes.model,
-        }
-        lacking = [what for what in run.record.lacking if needs[what]]
+        lacking = [what for what in run.record.lacking if any(what == option.needs for option in changes.options)]
         if changes.drop_unused_tools and run.record.may_have_tools and self.hides_tools:
             lacking.append("the tool definitions")
         if changes.max_cost is not None and not changes.model and cost is None:
