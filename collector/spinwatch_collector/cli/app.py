@@ -52,10 +52,12 @@ def create_app(only: str = "") -> typer.Typer:
     app = typer.Typer(callback=_options, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     for name in [only] if only in COMMANDS else COMMANDS:
         found = resolve_name(f"{__package__}.{COMMANDS[name]}")
+        group = typer.Typer(no_args_is_help=True)  # Each has a group, or the help would list `alerts` and `keys` last.
         if callable(found):
-            app.command(name, context_settings=_PARSING.get(name))(spread(found))
+            app.add_typer(group)
+            group.command(name, context_settings=_PARSING.get(name))(spread(found))
         else:
-            app.add_typer(group := typer.Typer(no_args_is_help=True), name=name, help=found.__doc__)
+            app.add_typer(group, name=name, help=found.__doc__)
             for verb, function in found.SUBCOMMANDS.items():
                 group.command(verb)(spread(function))
     return app

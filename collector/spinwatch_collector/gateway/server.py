@@ -4,9 +4,8 @@ import asyncio
 import logging
 import resource
 import socket
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 
 from aiohttp import web
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 @contextmanager
 def serving(door: Door, prices: Prices, listener: socket.socket, drain_seconds: float) -> Iterator[None]:
     """Leaving the context gives the calls in flight `drain_seconds`, and then cuts them."""
-    stop: Future[None] = Future()
+    started, stop = Future[None](), Future[None]()
 
     async def serve() -> None:
         async with open_session() as session:
@@ -38,17 +37,18 @@ def serving(door: Door, prices: Prices, listener: socket.socket, drain_seconds: 
             runner = web.ServerRunner(server, shutdown_timeout=drain_seconds / 2)  # It waits that long twice.
             await runner.setup()
             await web.SockSite(runner, listener, backlog=1024).start()
+            started.set_result(None)
             await asyncio.wrap_future(stop)
             await runner.cleanup()
 
-    # `asyncio.run` waits for the handlers of the calls that were cut, which charge them as they unwind.
-    thread = threading.Thread(target=asyncio.run, args=[serve()], name="gateway", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set_result(None)
-        thread.join()
+    with ThreadPoolExecutor(1, "gateway") as thread:
+        # `asyncio.run` waits for the handlers of the calls that were cut, which charge them as they unwind.
+        served = thread.submit(asyncio.run, serve())
+        try:
+            next(as_completed([started, served])).result()  # A gateway that cannot start raises here.
+            yield
+        finally:
+            stop.set_result(None)
 
 
 def allow_open_files() -> None:

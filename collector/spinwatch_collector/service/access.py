@@ -13,8 +13,8 @@ from typing import TypeVar
 from spinwatch_collector.service import running
 from spinwatch_collector.service.analyser import Analyser
 from spinwatch_collector.service.config import Config, load_config
+from spinwatch_collector.service.lost_calls import mark_lost_calls
 from spinwatch_collector.service.operations import Caller
-from spinwatch_collector.service.operations.keys import mark_lost_calls
 from spinwatch_collector.service.remote import DEFAULT_URL, NoAnswer, Remote
 from spinwatch_collector.service.services import Services
 from spinwatch_queries.errors import DiskFull, FolderInUse, UserError

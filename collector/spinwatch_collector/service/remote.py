@@ -42,7 +42,10 @@ class Remote:
             body = msgspec.json.encode(dict(arguments))
         except UnicodeEncodeError as error:
             raise UserError(f"{error.object!r} is not text in this locale's encoding.") from None
-        return msgspec.json.decode(self._post(f"/api/{function.__name__}", body), type=signature.return_annotation)
+        try:
+            return msgspec.json.decode(self._post(f"/api/{function.__name__}", body), type=signature.return_annotation)
+        except msgspec.ValidationError:
+            raise UserError(f"The collector at {self.url} runs another release of spinwatch. Restart it.") from None
 
     def send_spans(self, request: bytes, seconds: float = 30) -> None:
         """`request` is OTLP JSON. One that timed out may yet be stored, but a resent span replaces itself."""

@@ -26,6 +26,7 @@ from spinwatch.core.recorder.call import Attempt
 from spinwatch.core.wire import openai_chat
 from spinwatch_collector.gateway import meter, outbox
 from spinwatch_collector.gateway.rewriting import KeyMask, UsageRemover
+from spinwatch_collector.gateway.server import serving
 from tests.collector.gateway.support import DEAR, DEAR_USD, HELLO, gateway_to, post
 from tests.harness import free_port, wait_for
 from tests.instrument.provider import KEY, Answer, chat, chat_stream, claude, claude_stream, events, user, whole
@@ -360,3 +361,10 @@ def test_a_key_is_masked_wherever_the_stream_is_split(cuts):
     pieces = [stream[start:end] for start, end in zip(edges, [*edges[1:], None], strict=True)]
     passed = [mask.feed(piece, last=index == len(pieces) - 1) for index, piece in enumerate(pieces)]
     assert b"".join(passed) == stream.replace(key, b"*" * len(key))
+
+
+def test_a_gateway_that_cannot_start_says_so_before_anything_relies_on_it():
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.close()
+    with pytest.raises(OSError), serving(None, Prices(), listener, drain_seconds=0):
+        pytest.fail("The gateway is not serving.")

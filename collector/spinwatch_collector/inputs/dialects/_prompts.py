@@ -84,7 +84,9 @@ def _nested(attributes: dict[str, Any], depth_left: int) -> object:
         groups[key][rest] = value
     tree = {}
     for key, group in groups.items():
-        tree[key] = group.get("") if "" in group or not depth_left else _nested(group, depth_left - 1)
+        is_value = next(reversed(group)) == "" or not depth_left  # Of a value and a deeper name, the later one wins.
+        value = group.pop("", None)
+        tree[key] = value if is_value else _nested(group, depth_left - 1)
     if all(map(str.isdecimal, tree)):
         return [tree[key] for key in sorted(tree, key=lambda key: (len(key), key))]
     return tree

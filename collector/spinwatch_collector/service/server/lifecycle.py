@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from spinwatch_collector.gateway.team import team_gateway, upstreams_in
 from spinwatch_collector.service.ingest import Ingest
-from spinwatch_collector.service.operations.keys import mark_lost_calls
+from spinwatch_collector.service.lost_calls import mark_lost_calls
 from spinwatch_collector.service.remote import DEFAULT_URL, Remote
 from spinwatch_collector.service.running import FILE, Running, announcing
 from spinwatch_collector.service.server import gate, otlp

@@ -224,6 +224,11 @@ def test_flattened_messages_keep_their_order_past_ten():
     assert [text for _, text in prompt(CHAT | attributes)] == [str(number) for number in range(12)]
 
 
+def test_flattened_parts_replace_an_empty_content():
+    message = {"role": "user", "content": "", "content.0.text": "hi"}
+    assert prompt(CHAT | {f"gen_ai.prompt.0.{name}": value for name, value in message.items()}) == [("U", "hi")]
+
+
 def test_openinferences_whole_request_beats_its_overflowed_attributes():
     attributes = CALLS["openinference"]["attributes"] | {"input.value": json.dumps({"messages": MESSAGES * 3})}
     assert len(prompt(attributes)) == 6

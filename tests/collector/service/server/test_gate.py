@@ -11,9 +11,10 @@ from websockets.sync.client import connect
 from spinwatch_collector.service import running
 from spinwatch_collector.service.config import Config
 from spinwatch_collector.service.operations import every_operation
-from spinwatch_collector.service.operations.upkeep import settle
+from spinwatch_collector.service.operations.upkeep import collector_status, settle
 from spinwatch_collector.service.remote import Remote
 from spinwatch_collector.service.server.gate import may_send
+from spinwatch_queries.errors import UserError
 from tests.dashboard import browsing
 from tests.harness import Server, spinwatch
 from tests.samples import send, spiral
@@ -115,6 +116,19 @@ def test_a_program_that_copies_the_hint_is_not_given_the_secret(open_server):
         threading.Thread(target=impostor.handle_request).start()
         Remote(f"http://127.0.0.1:{impostor.server_port}", Config())(settle)
     assert heard == [None]
+
+
+def test_a_reply_of_another_release_asks_for_a_restart():
+    class Older(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+    with HTTPServer(("127.0.0.1", 0), Older) as older, pytest.raises(UserError, match="another release"):
+        threading.Thread(target=older.handle_request).start()
+        Remote(f"http://127.0.0.1:{older.server_port}", Config())(collector_status)
 
 
 def test_the_file_of_a_collector_that_died_or_of_another_one_is_not_believed(tmp_path):
