@@ -11,7 +11,8 @@ from websockets.sync.client import connect
 from spinwatch_collector.service import running
 from spinwatch_collector.service.config import Config
 from spinwatch_collector.service.operations import every_operation
-from spinwatch_collector.service.operations.upkeep import collector_status, settle
+from spinwatch_collector.service.operations.status import collector_status
+from spinwatch_collector.service.operations.upkeep import settle
 from spinwatch_collector.service.remote import Remote
 from spinwatch_collector.service.server.gate import may_send
 from spinwatch_queries.errors import UserError
