@@ -135,7 +135,7 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def is_security(self) -> bool:
-        """Whether this guard is a security check, which never lets a rejected answer out."""
+        """Say whether this guard is a security check, which never lets a rejected answer out."""
         return self.name.endswith(SECURITY) or self.subject in ("no_leak", "allowed_tool")
 
     @property
@@ -145,12 +145,12 @@ class Span(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def is_local(self) -> bool:
-        """Whether the user runs this call's model."""
+        """Say whether the user runs this call's model."""
         return self.cost_source == "hourly" or models.is_local(self.provider, self.server, self.model)
 
     @property
     def needs_price(self) -> bool:
-        """Whether someone bills this call's tokens at a price that is not known."""
+        """Say whether someone bills this call's tokens at a price that is not known."""
         counted = self.input_tokens is not None or self.output_tokens is not None
         return self.cost_usd is None and counted and not self.is_local
 

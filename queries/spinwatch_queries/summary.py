@@ -159,7 +159,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
 
     @property
     def is_uncounted(self) -> bool:
-        """Whether its token counts are lower bounds."""
+        """Say whether its token counts are lower bounds."""
         return bool(self.calls_without_usage or self.dropped_spans) or any(part.partial_calls for part in self.spend)
 
 

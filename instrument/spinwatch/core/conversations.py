@@ -76,7 +76,7 @@ class Turn:
             self.requests, self.unclaimed = reply.calls, list(reply.calls)
 
     def is_reworded_in(self, prompt: Prompt) -> bool:
-        """Whether the prompt's last message is this turn's with something added at either end."""
+        """Say whether the prompt's last message is this turn's with something added at either end."""
         size, identity = self._question
         question = _question(prompt).encode(errors="replace")
         return size > 0 and identity in (digest(question[:size]), digest(question[-size:]))

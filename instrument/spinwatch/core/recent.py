@@ -26,7 +26,7 @@ class _Opening(NamedTuple):
     segments: Sequence[Segment]
 
     def replaces(self, old: "_Opening") -> bool:
-        """Whether it goes on from the other, edited or not."""
+        """Say whether it goes on from the other, edited or not."""
         return len(old.segments) <= len(self.segments) and old.segments[-1] == self.segments[len(old.segments) - 1]
 
 

@@ -55,7 +55,7 @@ class Comparison:
 
     @property
     def may_be_chance(self) -> bool:
-        """Whether the verdict rests only on changes that chance could have made."""
+        """Say whether the verdict rests only on changes that chance could have made."""
         gains = [one for one in self._problems if one.is_better]
         doubted = [rise.may_be_chance for rise in self.worse] or [one.may_be_chance for one in gains]
         return bool(doubted) and all(doubted)

@@ -58,7 +58,7 @@ class Invocations:
         self._missing: set[str] = set()  # parents
 
     def holds(self, by_id: Mapping[str, Span]) -> bool:
-        """Whether every parent that was missing still is."""
+        """Say whether every parent that was missing still is."""
         return by_id.keys().isdisjoint(self._missing)
 
     def extend(self, by_id: Mapping[str, Span], spans: Sequence[Span]) -> None:

@@ -141,7 +141,7 @@ def _is_next(earlier: Turn, turn: Turn) -> bool:
 
 
 def _answers(call: Span, earlier: Span) -> bool:
-    """Whether the call carries the result of a tool that the earlier one asked for."""
+    """Say whether the call carries the result of a tool that the earlier one asked for."""
     return any(result.id == tool.id != "" for result in call.delivered_results for tool in earlier.requested_tools)
 
 

@@ -66,7 +66,7 @@ def reasons(run: "RecordedRun", exempt_tools: Sequence[str] = ()) -> dict[str, s
 
 
 def was_refused(step: Span) -> bool:
-    """Whether a tool step failed, or answered with an error."""
+    """Say whether a tool step failed, or answered with an error."""
     if step.error or step.result_chars is None or step.result_chars > _MESSAGE_CHARS:
         return bool(step.error)
     observed = read_step(step.fingerprint)

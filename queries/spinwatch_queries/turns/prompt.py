@@ -59,11 +59,11 @@ class Prompt:
         return list(chain.from_iterable(reversed(pieces)))
 
     def opens_with(self, role: str) -> bool:
-        """Whether its head has the tools, or a system prompt."""
+        """Say whether its head has the tools, or a system prompt."""
         return any(segment[0] == role for segment in self.head)
 
     def extends(self, other: "Prompt") -> bool:
-        """Whether it begins with all of the other."""
+        """Say whether it begins with all of the other."""
         if self.parent is other or not other.length:
             return True
         prompt = self

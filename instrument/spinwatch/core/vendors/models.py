@@ -106,7 +106,7 @@ def model(name: str, provider: str = "", server: str = "") -> Model:
 
 @lru_cache(maxsize=1024)
 def is_local(provider: str, server: str, model: str) -> bool:
-    """Whether the user runs the model. At a private address, a closed model can only be behind a proxy."""
+    """Say whether the user runs the model. At a private address, a closed model can only be behind a proxy."""
     if server and not is_private(server):
         return False
     name = model.lower()

@@ -24,7 +24,7 @@ class Outlined:
         self._tools: dict[str, str] = {}  # by the id of a tool call
 
     def holds(self, outlines: Mapping[str, Outline]) -> bool:
-        """Whether these outlines say the same about every segment that was looked up."""
+        """Say whether these outlines say the same about every segment that was looked up."""
         is_same = outlines is self.outlines or self.outlines.items() <= outlines.items()
         return is_same and outlines.keys().isdisjoint(self._lacked)
 
