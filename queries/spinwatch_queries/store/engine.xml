@@ -9,8 +9,6 @@
         <cleanup_delay_period>1</cleanup_delay_period>
         <max_cleanup_delay_period>1</max_cleanup_delay_period>
         <cleanup_delay_period_random_add>0</cleanup_delay_period_random_add>
-        <!-- Each merge builds the search index anew. Merging 16 parts at a time, and not 5, halves the work. -->
-        <merge_selector_base>16</merge_selector_base>
         <!-- A delete needs room for a copy of the largest part, so this bounds the reserve: 4 GiB. -->
         <max_bytes_to_merge_at_max_space_in_pool>4294967296</max_bytes_to_merge_at_max_space_in_pool>
         <!-- A part that a full disk cut short is set aside at the start, whatever its size. -->
