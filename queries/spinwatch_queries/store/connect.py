@@ -35,11 +35,11 @@ def open_embedded(folder: Path) -> Iterator[Store]:
     """chDB allows a process one open folder at a time."""
     _require_plain_path(folder)
     engine = folder.absolute() / "clickhouse"
-    options = {"config-file": str(files(__package__) / "engine.xml")}
-    connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(engine), chdb_options=options)
     disk = Disk(folder)
-    store = Store(lambda: connect(database=DATABASE, settings=dict(SETTINGS)), disk=disk)
     with _locked(folder), ExitStack() as stack:
+        options = _options(disk)
+        connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(engine), chdb_options=options)
+        store = Store(lambda: connect(database=DATABASE, settings=dict(SETTINGS)), disk=disk)
         try:
             with disk.spending_reserve_if_full():
                 disk.require_room_for_bookkeeping()
@@ -88,6 +88,15 @@ def open_server(url: str, cluster: str = "") -> Iterator[Store]:
         except TypeError as error:  # the query's options become the client's keyword arguments
             raise UserError(f"The ClickHouse URL has an option that clickhouse-connect refuses: {error}") from None
         yield store
+
+
+def _options(disk: Disk) -> dict[str, str]:
+    """Every merge builds the search index anew, so merging 16 parts at a time, and not 5, halves that work.
+
+    The reserve must then grow in larger steps, for which a tight disk has no room.
+    """
+    width = 16 if disk.lets_parts_grow() else 5
+    return {"config-file": str(files(__package__) / "engine.xml"), "merge_tree.merge_selector_base": str(width)}
 
 
 def _split(url: str) -> tuple[SplitResult, str]:

@@ -97,3 +97,10 @@ def test_a_store_in_which_a_full_disk_cut_deletes_short_opens_whole(tmp_path):
         marker.with_name("mutation_8.txt").write_text(record[: len(record) - 9 * number])
     listed = spinwatch("sql", "SELECT run_id, count() FROM spans GROUP BY run_id", "--data", tmp_path)
     assert listed.stdout.split()[-4:-2] == [run_id(1), "7"], listed.stderr
+
+
+def test_merges_are_wide_on_a_roomy_disk(engine):
+    """The test of a full disk fails if they are wide there too."""
+    if not engine.disk.lets_parts_grow():
+        pytest.skip("this disk is tight")
+    assert engine.column("SELECT value FROM system.merge_tree_settings WHERE name = 'merge_selector_base'") == ["16"]
