@@ -40,7 +40,8 @@ def summarise_each(
 ) -> list[RunRow]:
     """Each stage goes over all the runs before the next begins, which keeps its code in the processor's cache."""
     prices, thresholds = prices or list_prices(), {run: settings.for_agent(run.agent) for run in runs}
-    found = _detect({run: own for run, own in thresholds.items() if not _is_hidden(run)}, store)
+    # A detector that reads the store must know of the hidden runs too, as their stored findings no longer hold.
+    found = {run: results for run, results in _detect(thresholds, store).items() if not _is_hidden(run)}
     records = {run: replayable.write(run, prices, thresholds[run].exempt_tools) for run in runs}
     bills = {run: bill_of(run, prices) for run in runs}
     return [_summary(run, found.get(run, []), bills[run], records[run], thresholds[run], now_us) for run in runs]

@@ -50,7 +50,7 @@ def tariff(provider: str, server: str, model: str, service_tier: str, when: date
 
     sizes = sorted({tier.start for value in stated.values() if isinstance(value, TieredPrices) for tier in value.tiers})
     other = {}
-    for key in stated.keys() & _QUANTITIES:
+    for key in sorted(stated.keys() & _QUANTITIES):
         name, per = _QUANTITIES[key]
         other[name] = _rate(price, key, 0, 0.0) / per * (factor * MILLION if name.endswith("_tokens") else 1)
     per_request = other.get("requests", 0.0)
