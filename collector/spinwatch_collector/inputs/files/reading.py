@@ -133,4 +133,6 @@ class Reading:
         except Unreadable as error:
             self._main.give_up(error)
         self._queue.pause()
+        if not isinstance(self.source.reader, type):  # A function starts afresh, so these calls would be stale.
+            self._queue.unfinished.clear()
         yield from self._queue.drain()

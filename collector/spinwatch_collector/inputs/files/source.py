@@ -112,7 +112,7 @@ class File:
     damaged: bool = False  # whether a line or a part was left out
     cut_short: bool = False  # whether its end could not be reached
     offset: int = 0
-    _line: int = 0
+    line: int = 0  # the number of the last one that was read
     _tail: tuple[int, int] = 0, xxh3_64_intdigest(b"")  # the size and the hash of the bytes before the offset
 
     def can_go_on(self) -> bool:
@@ -178,11 +178,11 @@ class File:
                         line, size = rest, size + len(rest)
                     if self.growing and not line.endswith(b"\n") and json_text.parsed(line) is None:
                         return
-                    self.offset, self._line, tail = self.offset + size, self._line + 1, line[-_TAIL_BYTES:]
+                    self.offset, self.line, tail = self.offset + size, self.line + 1, line[-_TAIL_BYTES:]
                     if size > RECORD_BYTES:
-                        self.damage(self._line, f"the line is over {RECORD_BYTES >> 20} MiB")
+                        self.damage(self.line, f"the line is over {RECORD_BYTES >> 20} MiB")
                     elif not line.isspace():
-                        yield self._line, line
+                        yield self.line, line
         finally:
             self._tail = (len(tail), xxh3_64_intdigest(tail)) if tail else self._tail
 
@@ -203,12 +203,12 @@ class File:
         yield
 
     @contextmanager
-    def part(self, name: str) -> Iterator[None]:
+    def part(self, name: str, line: int | None = None) -> Iterator[None]:
         """A part of a document that has the wrong shape is damage, and the rest is still read."""
         try:
             yield
         except (ValueError, RecursionError) as error:
-            self.damage(None, f"{name}: {_explain(error)}")
+            self.damage(line, f"{name}: {_explain(error)}")
 
     def parts(self, items: object, kind: type[Item], name: str) -> Iterator[tuple[int, Item]]:
         """Give the items of a list with their numbers. One that has the wrong shape is left out as damage."""

@@ -11,6 +11,7 @@ from spinwatch_collector.inputs.normalise.rows import Row
 from spinwatch_collector.service import watching
 from tests.collector.inputs.files.logs import ClaudeLog, CodexLog
 from tests.collector.inputs.files.test_cline import task
+from tests.collector.inputs.files.test_gemini_cli import Chat
 
 
 class Strict(Observer):
@@ -130,3 +131,11 @@ def test_a_document_that_was_once_seen_half_written_loses_its_mark(tmp_path):
     assert any(span.uncounted for span in live.look())
     history.write_text(whole)
     assert {span.uncounted for span in live.look()} == {""}
+
+
+def test_a_call_that_was_open_at_one_look_keeps_what_a_document_adds_later(tmp_path):
+    live, chat = Following(tmp_path), Chat().reply().reply()
+    for messages in ([chat.lines[1] | {"tokens": None}], chat.lines[1:]):
+        (tmp_path / "session.json").write_text(json.dumps(chat.header | {"messages": messages}, indent=2))
+        live.look()
+    assert [span.input_tokens for span in live.spans.values() if span.kind == "llm"] == [100, 100]

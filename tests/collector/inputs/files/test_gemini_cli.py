@@ -40,6 +40,13 @@ def test_a_message_counts_once_however_often_it_is_written_and_a_subagent_joins_
     assert (summary(run).title, summary(run).project) == ("Build it", "/srv/depot")
 
 
+def test_a_bad_message_in_a_list_is_named_with_its_line(read, tmp_path, capsys):
+    chat = Chat().reply()
+    chat.lines.append({"$set": {"messages": [chat.lines[1], {"id": "no type"}]}})
+    read(chat.write(tmp_path / "session.jsonl"))
+    assert "session.jsonl:3: message 2" in capsys.readouterr().err
+
+
 def test_a_process_id_is_no_news(read, tmp_path):
     chat = Chat().reply("Output: same\nProcess Group PGID: 11").reply("Output: same\nProcess Group PGID: 27")
     (run,), _ = read(chat.write(tmp_path / "session.jsonl"))

@@ -119,7 +119,7 @@ class _Chat:
         if isinstance(summary := session.get("summary"), str):
             self._conversation.title = summary
         for number, message in enumerate(as_list(session.get("messages")), 1):
-            with self._file.part(f"message {number}"):
+            with self._file.part(f"message {number}", self._file.line or None):
                 self._message(message)
 
     def _message(self, given: object) -> None:
