@@ -49,7 +49,8 @@ def watched(function: Any, begin: Begin, *, unwrap: bool = False) -> Any:
         raise TypeError(f"Give the name as a keyword: name={function!r}")
     if isinstance(function, staticmethod | classmethod):
         return type(function)(watched(function.__func__, begin))
-    forms = function, inspect.unwrap(function) if unwrap else type(function).__call__
+    forms = [function, inspect.unwrap(function)] if unwrap else [function]
+    forms += filter(inspect.iscoroutinefunction, [type(function).__call__])  # Its span must last until it is awaited.
     wrap = next((wrap for is_kind, wrap in _KINDS.items() if any(map(is_kind, forms))), _plain)
     return wraps(function, (*WRAPPER_ASSIGNMENTS, "cache_info", "cache_clear"))(wrap(function, begin))
 

@@ -95,7 +95,7 @@ def _options(disk: Disk) -> dict[str, str]:
 
     The reserve must then grow in larger steps, for which a tight disk has no room.
     """
-    width = 16 if disk.lets_parts_grow() else 5
+    width = 16 if disk.is_roomy() else 5
     return {"config-file": str(files(__package__) / "engine.xml"), "merge_tree.merge_selector_base": str(width)}
 
 

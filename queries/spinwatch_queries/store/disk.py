@@ -69,6 +69,9 @@ class Disk:
         """A part grows when it is indexed late, and on a tight disk could outgrow the reserve."""
         return self._free() > self._wanted + ROOM_TO_GROW
 
+    def is_roomy(self) -> bool:
+        return self._free() > ROOMY
+
     def tend(self) -> None:
         """Bring the reserve to the size that the store needs now, as far as the disk allows."""
         if self._lock.acquire(blocking=False):

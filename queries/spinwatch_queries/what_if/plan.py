@@ -36,9 +36,9 @@ class Plan(msgspec.Struct):
     total: Result
 
     def ranked(self) -> list[Advice]:
-        """Return the advice for all agents. The most dollars come first, and then the most time and tokens."""
+        """Return the advice for all agents, the largest saving first."""
         advice = [one for plan in self.agents for one in plan.advice]
-        return sorted(advice, key=lambda one: (one.result.saving_low_usd or 0, worth(one.result)), reverse=True)
+        return sorted(advice, key=lambda one: worth(one.result), reverse=True)
 
 
 def search(replays: Replays) -> Plan:

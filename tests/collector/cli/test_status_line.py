@@ -120,3 +120,15 @@ def test_a_rewritten_transcript_a_broken_cache_and_a_changed_price_are_read_afre
     assert standing(path).cost_usd == 0
     path.write_text(path.read_text() + "{damaged\n")
     assert standing(path).cost_is_lower_bound
+
+
+@pytest.mark.parametrize("compacted", ["old", "new"])
+def test_a_resumed_session_is_compacted_only_by_its_own_lines(tmp_path, compacted):
+    ClaudeLog("old", "helper").user("Look").reply("h", "Seen.").write(tmp_path / "old/subagents/agent-helper.jsonl")
+    log = ClaudeLog().wait(60)
+    for log.session in ("old", "new"):
+        log.user("Go").reply(log.session, "Done.")
+        if log.session == compacted:
+            log.add("system", subtype="compact_boundary")
+    line = shown({"transcript_path": log.write(tmp_path / "new.jsonl")})
+    assert ("just compacted" in line) == (compacted == "new")

@@ -1,5 +1,6 @@
 """What `@tool` may do with the agent's values, and what it may decorate."""
 
+import inspect
 import pickle
 from collections import deque
 from collections.abc import Iterable
@@ -119,3 +120,12 @@ def test_an_iterator_in_a_pydantic_model_is_left_for_the_agent():
 def test_a_name_in_place_of_the_function_is_explained(decorator):
     with pytest.raises(TypeError, match="name='search'"):
         decorator("search")
+
+
+def test_a_callable_object_does_not_become_a_generator_function():
+    class Pages:
+        def __call__(self):
+            yield "page"
+
+    pages = spinwatch.tool(Pages())
+    assert (inspect.isgeneratorfunction(pages), list(pages())) == (False, ["page"])

@@ -101,6 +101,6 @@ def test_a_store_in_which_a_full_disk_cut_deletes_short_opens_whole(tmp_path):
 
 def test_merges_are_wide_on_a_roomy_disk(engine):
     """The test of a full disk fails if they are wide there too."""
-    if not engine.disk.lets_parts_grow():
+    if not engine.disk.is_roomy():
         pytest.skip("this disk is tight")
     assert engine.column("SELECT value FROM system.merge_tree_settings WHERE name = 'merge_selector_base'") == ["16"]

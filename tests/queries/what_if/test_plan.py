@@ -9,9 +9,9 @@ from spinwatch_queries.reads.scope import ReadScope
 from spinwatch_queries.run.run import RecordedRun
 from spinwatch_queries.turns.compactions import compactions_in
 from spinwatch_queries.what_if import Replays, replay_batch, words
-from spinwatch_queries.what_if.changes import Changes
+from spinwatch_queries.what_if.changes import Changes, Result
 from spinwatch_queries.what_if.choice import choose
-from spinwatch_queries.what_if.plan import search
+from spinwatch_queries.what_if.plan import Advice, AgentPlan, Plan, search
 from tests.queries.script import Script, history, page
 
 PRICES = Prices()
@@ -132,3 +132,10 @@ def test_nothing_is_fetched_again_after_a_brake_has_stopped_the_run(store):
     result = found.predict(Changes(compact_at=100_000, max_cost=0.01))
     assert result.runs_stopped == 1
     assert result.would_cost_high_usd == result.would_cost_usd
+
+
+def test_a_local_model_s_minutes_can_outrank_small_change():
+    priced = Result(changes=Changes(), cost_usd=1.0, saving_low_usd=0.05)
+    local = Result(changes=Changes(), saving_low_seconds=1800)
+    plans = [AgentPlan(None, [Advice("", result, "", {})], result) for result in (priced, local)]
+    assert [one.result for one in Plan(plans, priced).ranked()] == [local, priced]

@@ -225,19 +225,19 @@ class Evidence:
 
     @cached_property
     def _digits(self) -> list[str]:
-        """It holds the significant digits of each number."""
-        return list(map(str.strip, self._number_lines.text.translate(figures.SEPARATORS).split(), repeat("0")))
+        return self._number_lines.text.translate(figures.SEPARATORS).split()
 
     @cached_property
     def _digit_lines(self) -> Haystack:
-        return Haystack("\n".join(["", *self._digits]))
+        return Haystack("\n".join(["", *map(str.lstrip, self._digits, repeat("0"))]))
 
     @cached_property
     def _index(self) -> dict[str, dict[str, list[int]]]:
         """It holds the places of the expected numbers, by their significant digits and then by how they are written."""
         index: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for place in compress(count(), map(self._wanted.__contains__, self._digits)):
-            index[self._digits[place]][self._parts[2 * place + 1]].append(place)
+        keys = list(map(str.strip, self._digits, repeat("0")))
+        for place in compress(count(), map(self._wanted.__contains__, keys)):
+            index[keys[place]][self._parts[2 * place + 1]].append(place)
         return index
 
 

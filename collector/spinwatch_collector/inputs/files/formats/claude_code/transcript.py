@@ -83,8 +83,11 @@ class Transcript:
         for subagent in self._filed.intersection(self._unseen):
             self._unseen.pop(subagent).usage_partial = False
         self._is_copy |= not self.session and first_call(transcript.path)[1]
-        for file in (transcript, *subagents):
+        yield from transcript.feed(self._read)
+        own = self.session  # The subagents may be those of a session that this one resumed.
+        for file in subagents:
             yield from file.feed(self._read)
+        self.session = own or self.session
         # The microsecond lets these totals replace those of the same session's stream-json.
         self.add_rest(self._latest_ns + 1000)
 
