@@ -11,7 +11,7 @@ from tests.instrument.provider import Provider
 from tests.instrument.recording import Recording
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def shared_recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("recording") / "spans.jsonl"
     _transports.install()

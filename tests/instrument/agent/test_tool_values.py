@@ -122,7 +122,7 @@ def test_a_name_in_place_of_the_function_is_explained(decorator):
         decorator("search")
 
 
-def test_a_callable_object_does_not_become_a_generator_function():
+def test_a_callable_object_does_not_become_a_generator_function(recorded):
     class Pages:
         def __call__(self):
             yield "page"
