@@ -47,6 +47,7 @@ class Brakes:
         self._cost = 0.0
         self._answered = self._answer_rejected = False
         self._progress = Tracker(exempt_tools)
+        self._repeats = 0  # It never falls, or a client would get through by retrying the refused call.
         self._blind: tuple[str, str] | None = None  # a budget that can no longer be counted, and why
         self.released = False
         self.holds_answer = False  # a security check has rejected the latest answer, so no guard may release it
@@ -98,8 +99,10 @@ class Brakes:
         if self._max_rejections is not None and self._rejections > self._max_rejections:
             rejections = _plural(self._rejections, "rejection")
             return "max_rejections", f"Stopped after {rejections}; the limit is {self._max_rejections}."
-        if self._patience is not None and (stale := self._progress.stalled) >= self._patience:
-            return "patience", f"Stopped after {_plural(stale, 'repeat')} with nothing new."
+        if self._patience is not None:
+            self._repeats = max(self._repeats, self._progress.stalled)
+            if self._repeats >= self._patience:
+                return "patience", f"Stopped after {_plural(self._repeats, 'repeat')} with nothing new."
         if reached(self._cost, self._max_cost):
             return "max_cost", f"Stopped after spending ${self._cost:.4f}; the limit is ${self._max_cost:g}."
         if reached(self._tokens, self._max_tokens):

@@ -116,6 +116,27 @@ def test_a_run_that_the_brake_stops_has_a_finding(provider, recorded, name, pati
     assert causes(of(recorded))
 
 
+def test_a_retry_or_a_fresh_start_does_not_get_past_the_brake(provider, recorded):
+    """botocore sends a refused request again, and CrewAI begins the task anew."""
+    messages = [user("Do the task.")]
+    with spinwatch.run("agent", patience=2):
+        with pytest.raises(spinwatch.Stopped):
+            for _ in range(5):
+                act(provider, messages, ("look", {}), FILE)
+        for again in (messages, messages[:1]):
+            with pytest.raises(spinwatch.Stopped):
+                provider.ask(again)
+
+
+@pytest.mark.parametrize(("notes", "found"), [([f"{n} turns left." for n in range(6)], 1), (ITEMS, 0)])
+def test_a_message_beside_the_results_is_news_unless_it_only_counts(provider, recorded, notes, found):
+    messages = [user("Do the task.")]
+    for note in notes:
+        act(provider, messages, ("look", {}), FILE)
+        messages.append(user(f"{note}\n{prose('format', 40)}"))
+    assert len(causes(of(recorded))) == found
+
+
 def test_the_brake_skips_the_exempt_tools(provider, tmp_path, monkeypatch):
     (tmp_path / "spinwatch.toml").write_text('[analysis.agents.watcher]\nexempt_tools = ["lo*"]')
     monkeypatch.setenv("SPINWATCH_CONFIG", str(tmp_path / "spinwatch.toml"))
