@@ -9,7 +9,7 @@ from spinwatch.checks._firing import LONGEST_NAMED, Objection, fire, named
 from spinwatch.checks._reading.text import Unchecked, text_of, unescape
 
 _MISSING = "Not in the sources: "
-_ATTACHMENT = re.compile(r"\[\w{1,30} [0-9a-f]{12}\]")  # as core.messages writes it
+_ATTACHMENT = re.compile(r"^\[\w{1,30} [0-9a-f]{12}\]$", re.MULTILINE)  # as core.messages writes it
 # Our own warning comes back as a user message, and must not vouch for the text that it names.
 _NAMING = (_MISSING, "The items do not add up to ")
 _OWN_REASON = re.compile(

@@ -123,7 +123,7 @@ class Turns:
         candidates = [old for old in others if old.messages[-1] in present or old.answer == new.last_answer != ""]
         best, best_rank = None, None
         for old in [own, *candidates] if own and own.messages else candidates:
-            if new.messages[: (shared := len(old.messages))] != old.messages:
+            if not (is_prefix := new.messages[: (shared := len(old.messages))] == old.messages):
                 present = present or set(new.messages)
                 shared = sum(map(present.__contains__, old.messages))
             # An answer that was in the old prompt already, as an example's may be, proves nothing.
@@ -131,8 +131,8 @@ class Turns:
             if _continues(old, new, shared, carried) or (old is own and _redoes(old, new, prompt, shared, carried)):
                 if not candidates:
                     return old
-                # A like conversation that is a step ahead shares more than the caller's own.
-                extends_own = old is own and shared == len(old.messages)
+                # A like conversation that is a step ahead shares more than the caller's own. A gateway knows no caller.
+                extends_own = (old is own and shared == len(old.messages)) if own else is_prefix
                 rank = carried, extends_own, len(present.intersection(old.messages)), old is own, not old.continued
                 if best_rank is None or rank > best_rank:
                     best, best_rank = old, rank

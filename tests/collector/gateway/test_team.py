@@ -170,6 +170,21 @@ def test_an_agents_key_has_a_run_for_each_conversation_or_session(team, upstream
     assert team.run(runs[-1], llm_calls=2, stopped_by="max_calls")["agent"] == "support"
 
 
+def test_a_stalled_conversation_stays_stopped_and_one_that_begins_alike_goes_on(team, upstream):
+    key = team.keys("POST", agent="nightly", per="day", patience=3).json()["key"]
+
+    def ask(commands):
+        messages = [user("Count the rows.")]
+        for command in commands:
+            said = f"I will run this, and see what it prints.\n```bash\n{command}\n```"
+            upstream.answer = lambda _, said=said: chat(said)
+            yield team.ask(key, body=HELLO | {"messages": messages}).status
+            messages += [{"role": "assistant", "content": said}, user(f"Error: {command}: No such file or directory")]
+
+    assert list(ask(["ls", *["cat conf"] * 7]))[-2:] == [402, 402]
+    assert list(ask(["ls", "cat conf", "wc a.csv", "wc b.csv"])) == [200] * 4
+
+
 def test_a_refusal_lands_on_the_conversation_that_it_stopped(team, upstream):
     key = team.keys("POST", agent="night", per="day", max_calls=1).json()["key"]
     longer = HELLO | {"messages": [user("Hello"), {"role": "assistant", "content": "Fine."}, user("More")]}

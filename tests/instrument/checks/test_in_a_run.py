@@ -163,3 +163,9 @@ def test_a_figure_that_may_come_from_an_image_is_unverified_and_not_rejected(pro
         provider.ask([user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}])])
         assert checks.facts("The receipt says €12.").unverified
         assert not checks.facts("The receipt says €12.", sources="€21")
+
+
+def test_a_number_in_brackets_is_not_taken_for_an_attachment(provider):
+    with spinwatch.run("shop"):
+        provider.ask([user("[order 123456789012] The fee is $40.")])
+        assert not checks.facts("The fee is $975.")

@@ -128,12 +128,12 @@ def test_a_retry_or_a_fresh_start_does_not_get_past_the_brake(provider, recorded
                 provider.ask(again)
 
 
-@pytest.mark.parametrize(("notes", "found"), [([f"{n} turns left." for n in range(6)], 1), (ITEMS, 0)])
-def test_a_message_beside_the_results_is_news_unless_it_only_counts(provider, recorded, notes, found):
+@pytest.mark.parametrize(("note", "found"), [("Turn {} of 9 ({} more after this one).", 1), ("Move to {}, {}.", 0)])
+def test_a_message_beside_the_results_is_news_unless_it_only_counts_turns(provider, recorded, note, found):
     messages = [user("Do the task.")]
-    for note in notes:
+    for turn in range(6):
         act(provider, messages, ("look", {}), FILE)
-        messages.append(user(f"{note}\n{prose('format', 40)}"))
+        messages.append(user(f"{note.format(turn, 9 - turn)}\n{prose('format', 40)}"))
     assert len(causes(of(recorded))) == found
 
 

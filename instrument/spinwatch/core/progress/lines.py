@@ -28,7 +28,10 @@ _LABELLED = regex(rf"ID: \w+|(?:{'|'.join(_LABELS)})\w*\W{{1,4}}[a-z_-]*[0-9][\w
 _GUTTER = regex(r"\n[ \t\[]*+[0-9]++(?:[-:\t→]|[.)\]] )")
 _GREPPED = regex(r"\n[\w./-]++:(?=[0-9]++:)")  # a file's name before a line's number
 _LINE_NUMBER = regex(r"^\s*[0-9]+ ?[:|\t→]")
-_COUNTER = regex(r"(?i)\n\W{0,3}(?:step|turn|observation|thought|action)[ #]{1,2}\d+(?: ?(?:/|of) ?\d+)?")
+_COUNTER = regex(
+    r"(?i)\n\W{0,3}(?:step|turn|observation|thought|action)[ #]{1,2}\d+"
+    r"(?: ?(?:/|of) ?\d+(?: \(\d+[a-z ]{1,40}\))?)?"  # as in "Turn 2 of 20 (18 more after this one)"
+)
 _ATTACHMENT = regex(r"\[\w+ [0-9a-f]{12}\]")  # as `messages` writes an image or a file
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _BRACKETED = regex(r"""(?<=\w)[\[(]["']?([^\n()\[\]"']{3,100})""")

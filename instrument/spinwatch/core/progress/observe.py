@@ -16,6 +16,7 @@ from spinwatch.core.segments import ASSISTANT, RESULT
 _MAX_CHARS = 65_536
 _END_CHARS = 32_768  # of a result; what lies between its ends is hashed whole
 _END_LINES, _FAILURE_LINES = 5, 24
+_COUNTER_CHARS = 80
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
 _TAIL_CHARS = 6_000
 _ENDING_CHARS = 16
@@ -75,10 +76,11 @@ def heard_alone(message: str, identities: list[str]) -> Heard:
 
 
 def note(message: str) -> int:
-    """Hash a message that came with tool results, without its digits, as harnesses count turns. No message gives 0."""
+    """Hash a message that came with tool results, without what a harness counts in it. No message gives 0."""
     if not (message := message and _REMINDER.sub("", message[:_MAX_CHARS]).strip()):
         return 0
-    return xxh32_intdigest(b"\n".join(lines.split(message)).translate(None, signs.DIGITS))
+    text = b"\n".join(lines.split(lines.without_counters(message)))
+    return xxh32_intdigest(text if len(text) > _COUNTER_CHARS else text.translate(None, signs.DIGITS))
 
 
 def headline(failure: str) -> str:
