@@ -59,7 +59,7 @@ _SECRET_SUFFIX = re.compile(
 _PLACEHOLDER = re.compile(r".{0,3}|\$(?:[A-Z_]+|\{\w+\}|\(.*)|<[a-z][a-z _:-]*>")
 _CODE = re.compile(
     r"(?:self|this|os|process|settings|config|args|token)\.[\w.]+|[\w.]+\.\w*(?i:token|key|secret|password)"
-    rf"|.{{0,5}}|string|number|boolean|undefined|--.*|.*[(\[]|{_PLACEHOLDER.pattern}"
+    rf"|.{{0,5}}|string|number|boolean|undefined|--[a-z-]*(?:=.*)?|.*[(\[]|{_PLACEHOLDER.pattern}"
 )
 
 

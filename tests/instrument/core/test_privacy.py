@@ -28,6 +28,7 @@ SECRET = "A1B2C3D4E5F6G7H8"  # made up, and joined to each prefix here so that s
         '"Authorization": "Basic {}"',
         "postgres://ann:{}@db/app",
         "OPENAI_API_KEY={}",
+        "OPENAI_API_KEY=--{}",
         "AWS_SECRET_ACCESS_KEY = {}",
         '{{"password": "two words {}"}}',
         '{{\\"access_token\\":\\"{}\\"}}',
