@@ -304,16 +304,20 @@ def test_a_fault_is_judged_by_its_total(misses, minor):
     assert [finding.minor for finding in script.findings(KIND)] == minor
 
 
-def store_small_rewrite(store, run_id, turn, **fields):
+def small_rewrite(run_id, turn, **fields):
     script = Script(run_id, turn * 20, "gpt-5", session_id="chat")
     script.call(f"S{turn} U {history(turn)}", 1500 + turn, 0, cost_usd=0.006, miss_usd_per_token=3e-6, **fields)
-    store.insert("span_rows", script.spans)
-    return run_id
+    return script
+
+
+def analyse_together(store, *scripts):
+    store.insert("span_rows", [span for script in scripts for span in script.spans])
+    analyse_runs(store, [script.spans[0].run_id for script in scripts], AnalysisSettings())
 
 
 def test_small_rewrites_add_up_over_an_agent_s_runs(store):
     for turn in range(14):
-        analyse_runs(store, [store_small_rewrite(store, f"run{turn:02}", turn)], AnalysisSettings())
+        analyse_together(store, small_rewrite(f"run{turn:02}", turn).end())
     assert store.column("SELECT minor FROM findings ORDER BY run_id") == [True] * 11 + [False] * 2
     flagged = runs.top(store, ReadScope(), Selection(finding=ANY_FINDING), 20)
     assert [run.run_id for run in flagged if "system prompt changed" in run.verdict] == ["run13", "run12"]
@@ -322,9 +326,8 @@ def test_small_rewrites_add_up_over_an_agent_s_runs(store):
 
 def test_a_run_that_turns_out_to_be_a_copy_leaves_the_week_s_total(store):
     for turn in range(12):
-        analyse_runs(store, [store_small_rewrite(store, f"run{turn:02}", turn)], AnalysisSettings())
-    copy = store_small_rewrite(store, "run11", 11, recorded_in="original")
-    analyse_runs(store, [copy, store_small_rewrite(store, "original", 11)], AnalysisSettings())
+        analyse_together(store, small_rewrite(f"run{turn:02}", turn))
+    analyse_together(store, small_rewrite("run11", 11, recorded_in="original"), small_rewrite("original", 11))
     assert store.column("SELECT minor FROM findings WHERE run_id IN ('run11', 'original')") == [True]
 
 

@@ -124,7 +124,7 @@ def reports_failure(result: str, *, by_status: bool) -> bool | None:
         said = _NO_ERROR.sub("", result).encode(errors="replace")
         return opens_with_error(result) or bool(_NAMES_FAILURE.search(said))
     # A pipe may hide a test run's status, but an error beside a status of 0 was only a warning.
-    if by_status or code not in ("", "0") or names_tests(result):
+    if by_status or code not in ("", "0") or _has_failed_tests(ends):
         return True
     if code:
         return False
@@ -133,8 +133,11 @@ def reports_failure(result: str, *, by_status: bool) -> bool | None:
 
 
 def names_tests(failure: str) -> bool:
+    return _has_failed_tests(_ends(failure))
+
+
+def _has_failed_tests(ends: str) -> bool:
     """Every pattern holds one of these words, which are found four times faster."""
-    ends = _ends(failure)
     return ("ail" in ends or "FAIL" in ends or "error" in ends) and _FAILED_TESTS.is_in(ends)
 
 
